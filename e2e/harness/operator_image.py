@@ -1,0 +1,64 @@
+"""The project's image, built from the Dockerfile as a user would build it."""
+
+import os
+import ssl
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from e2e.harness import images, paths
+from e2e.harness.images import Image
+from e2e.harness.progress import step
+from e2e.harness.shell import run
+
+DEPENDENCY_INPUTS = ("Dockerfile", ".dockerignore", "pyproject.toml")
+SOURCE_INPUTS = ("README.md", "agent/src", "operator/src")
+
+
+def operator_image() -> Image:
+    base = images.base_image()
+    dependencies = Image("dependencies", images.digest(base.tag, *_contents(DEPENDENCY_INPUTS)))
+    image = Image("gangkeeper", images.digest(dependencies.tag, *_contents(SOURCE_INPUTS)))
+    if image.archive.exists():
+        return image
+    with step("Building the gangkeeper image"), _pip_settings() as mounts:
+        options = ("--layers", f"--build-arg=BASE_IMAGE={base.reference}", *mounts)
+        if not images.is_stored(dependencies):
+            # A stage without a tag of its own would be pruned, and its cache with it.
+            images.build(dependencies, paths.REPOSITORY, "--target=dependencies", *options)
+        images.build(image, paths.REPOSITORY, *options)
+        images.export(image)
+    return image
+
+
+def _contents(inputs: tuple[str, ...]) -> Iterator[str | bytes]:
+    for name in inputs:
+        top = paths.REPOSITORY / name
+        for path in [top, *sorted(top.rglob("*"))]:
+            if path.is_file() and "__pycache__" not in path.parts:
+                yield str(path.relative_to(paths.REPOSITORY))
+                yield path.read_bytes()
+
+
+@contextmanager
+def _pip_settings() -> Iterator[list[str]]:
+    """Mounts that lend this machine's index and trusted CAs to the build, but not to the image."""
+    mounts = []
+    settings = ["[global]", "timeout = 120"]
+    if index := _pip_setting("index-url"):
+        settings.append(f"index-url = {index}")
+    if bundle := _pip_setting("cert") or ssl.get_default_verify_paths().cafile:
+        settings.append("cert = /run/build-ca.crt")
+        mounts.append(f"--volume={Path(bundle).resolve()}:/run/build-ca.crt:ro")
+    with tempfile.NamedTemporaryFile("w") as file:
+        print(*settings, sep="\n", file=file, flush=True)
+        yield [*mounts, f"--volume={file.name}:/etc/pip.conf:ro"]
+
+
+def _pip_setting(name: str) -> str:
+    return (
+        os.environ.get(f"PIP_{name.upper().replace('-', '_')}")
+        or run(sys.executable, "-m", "pip", "config", "get", f"global.{name}", check=False).stdout
+    ).strip()
