@@ -1,0 +1,196 @@
+"""What the chart renders and refuses. Most of these need helm, but no cluster."""
+
+import json
+import tomllib
+
+import pytest
+import yaml
+
+from e2e.harness import OPERATOR_NAMESPACE, RELEASE, Cluster, Object, packages, paths, shell
+
+REPOSITORY = "registry.example.com:5000/ml/gangkeeper"
+VERSION = tomllib.loads((paths.REPOSITORY / "pyproject.toml").read_text())["project"]["version"]
+
+
+def helm(*arguments: shell.Argument, values: Object) -> shell.Result:
+    values = {**values, "image": {"repository": REPOSITORY, **values.get("image", {})}}
+    command = (packages.clients() / "helm", *arguments, paths.CHART, "--values=-")
+    return shell.run(*command, input=json.dumps(values), check=False)
+
+
+def render(release: str = "gangkeeper", **values: object) -> dict[str, Object]:
+    result = helm("template", release, "--namespace=ops", values=values)
+    assert result.returncode == 0, result.stderr
+    manifests = [manifest for manifest in yaml.safe_load_all(result.stdout) if manifest]
+    by_kind = {manifest["kind"]: manifest for manifest in manifests}
+    assert len(by_kind) == len(manifests)
+    return by_kind
+
+
+def pod_of(rendered: dict[str, Object]) -> Object:
+    return rendered["Deployment"]["spec"]["template"]
+
+
+def container_of(rendered: dict[str, Object]) -> Object:
+    (container,) = pod_of(rendered)["spec"]["containers"]
+    return container
+
+
+def environment_of(rendered: dict[str, Object]) -> dict[str, str]:
+    return {variable["name"]: variable["value"] for variable in container_of(rendered)["env"]}
+
+
+def test_the_chart_passes_strict_lint() -> None:
+    result = helm("lint", "--strict", values={})
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_operator_is_configured_by_default() -> None:
+    rendered = render()
+    environment = environment_of(rendered)
+
+    assert json.loads(environment.pop("GANGKEEPER_SIDECAR_RESOURCES")) == {
+        "requests": {"cpu": "50m", "memory": "64Mi"},
+        "limits": {"cpu": "250m", "memory": "128Mi"},
+    }
+    assert environment == {
+        "GANGKEEPER_SIDECAR_IMAGE": f"{REPOSITORY}:{VERSION}",
+        "GANGKEEPER_SIDECAR_PULL_POLICY": "IfNotPresent",
+        "GANGKEEPER_OPERATOR_URL": "ws://gangkeeper.ops.svc:8080/agent",
+        "GANGKEEPER_LOG_LEVEL": "INFO",
+    }
+    assert container_of(rendered)["image"] == f"{REPOSITORY}:{VERSION}"
+
+
+def test_values_reach_the_operator_and_its_sidecars() -> None:
+    tag = f"v2@sha256:{'0' * 64}"
+    rendered = render(
+        image={"tag": tag, "pullPolicy": "Always"},
+        logLevel="DEBUG",
+        resources={"limits": {"cpu": 2}},
+        sidecar={"resources": {"limits": {"memory": "1Gi"}}},
+    )
+    container, environment = container_of(rendered), environment_of(rendered)
+
+    assert container["image"] == environment["GANGKEEPER_SIDECAR_IMAGE"] == f"{REPOSITORY}:{tag}"
+    assert container["imagePullPolicy"] == environment["GANGKEEPER_SIDECAR_PULL_POLICY"] == "Always"
+    assert container["resources"]["limits"]["cpu"] == 2
+    assert environment["GANGKEEPER_LOG_LEVEL"] == "DEBUG"
+    assert json.loads(environment["GANGKEEPER_SIDECAR_RESOURCES"])["limits"]["memory"] == "1Gi"
+
+
+def test_pod_settings_pass_through() -> None:
+    term = {"weight": 1, "preference": {"matchExpressions": [{"key": "a", "operator": "Exists"}]}}
+    settings = {
+        "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}},
+        "imagePullSecrets": [{"name": "registry"}],
+        "nodeSelector": {"pool": "system"},
+        "priorityClassName": "critical",
+        "tolerations": [{"key": "system", "operator": "Exists", "effect": "NoSchedule"}],
+    }
+
+    pod = pod_of(render(podAnnotations={"team": "ml"}, **settings))
+
+    assert {key: pod["spec"][key] for key in settings} == settings
+    assert pod["metadata"]["annotations"] == {"team": "ml"}
+
+
+@pytest.mark.parametrize("release", ["gangkeeper", "prod", "x" * 53])
+def test_the_operator_url_leads_to_the_operator(release: str) -> None:
+    rendered = render(release)
+    name, service = rendered["Service"]["metadata"]["name"], rendered["Service"]["spec"]
+
+    assert len(name) <= 63
+    assert environment_of(rendered)["GANGKEEPER_OPERATOR_URL"] == f"ws://{name}.ops.svc:8080/agent"
+    assert service["selector"].items() <= pod_of(rendered)["metadata"]["labels"].items()
+    assert service["ports"] == [{"name": "agents", "port": 8080, "targetPort": "agents"}]
+    assert {"name": "agents", "containerPort": 8080} in container_of(rendered)["ports"]
+
+
+def test_two_operators_never_overlap() -> None:
+    deployment = render()["Deployment"]["spec"]
+    assert (deployment["replicas"], deployment["strategy"]) == (1, {"type": "Recreate"})
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"replicas": 2}, "replicas"),
+        ({"image": {"repository": ""}}, "image.repository is required"),
+        ({"image": {"repository": "gangkeeper:1"}}, "repository"),
+        ({"image": {"tags": "1"}}, "tags"),
+        ({"image": {"tag": 1.10}}, "tag"),
+        ({"image": {"pullPolicy": "Sometimes"}}, "pullPolicy"),
+        ({"imagePullSecrets": ["registry"]}, "imagePullSecrets"),
+        ({"logLevel": "info"}, "logLevel"),
+        ({"nodeSelector": {"spot": False}}, "nodeSelector"),
+        ({"resources": {"limit": {"cpu": 1}}}, "limit"),
+        ({"sidecar": {"image": "other"}}, "sidecar"),
+        ({"sidecar": {"resources": {"limits": {"memory": "1GB"}}}}, "memory"),
+        ({"tolerations": [{"efect": "NoSchedule"}]}, "efect"),
+    ],
+)
+def test_bad_values_are_refused_by_name(values: Object, named: str) -> None:
+    result = helm("template", values=values)
+    assert result.returncode != 0
+    assert named in result.stderr
+
+
+def test_the_operator_may_do_only_what_it_needs() -> None:
+    rendered = render()
+    granted: dict[str, set[str]] = {}
+    for rule in rendered["ClusterRole"]["rules"]:
+        targets = rule.get("nonResourceURLs") or [
+            f"{group}:{resource}" for group in rule["apiGroups"] for resource in rule["resources"]
+        ]
+        for target in targets:
+            granted.setdefault(target, set()).update(rule["verbs"])
+
+    assert granted == {
+        "gangkeeper.dev:trainingjobs": {"get", "list", "watch"},
+        "gangkeeper.dev:trainingjobs/status": {"update"},
+        "gangkeeper.dev:trainingjobs/finalizers": {"update"},
+        ":pods": {"get", "list", "watch", "create", "delete"},
+        ":services": {"get", "create"},
+        ":configmaps": {"create", "delete"},
+        ":nodes": {"list", "watch"},
+        ":events": {"create"},
+        "/openid/v1/jwks": {"get"},
+    }
+    assert "RoleBinding" not in rendered
+    account = pod_of(rendered)["spec"]["serviceAccountName"]
+    binding = rendered["ClusterRoleBinding"]
+    assert binding["roleRef"]["name"] == rendered["ClusterRole"]["metadata"]["name"]
+    assert binding["subjects"] == [{"kind": "ServiceAccount", "name": account, "namespace": "ops"}]
+
+
+def test_the_root_filesystem_is_read_only() -> None:
+    assert container_of(render())["securityContext"]["readOnlyRootFilesystem"] is True
+
+
+def test_the_operator_passes_the_restricted_level(cluster: Cluster, namespace: str) -> None:
+    cluster.kubectl(
+        "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted"
+    )
+    spec = {**pod_of(render())["spec"], "serviceAccountName": "default"}
+
+    def submit(spec: Object) -> shell.Result:
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "operator"}, "spec": spec}
+        dry_run = ("create", "--dry-run=server", "--filename=-", f"--namespace={namespace}")
+        return cluster.kubectl(*dry_run, input=json.dumps(pod), check=False)
+
+    assert "violates PodSecurity" in submit({**spec, "securityContext": {}}).stderr
+    admitted = submit(spec)
+    assert admitted.returncode == 0, admitted.stderr
+
+
+@pytest.mark.parametrize(
+    ("action", "answer"),
+    [("create pods", "yes"), ("get secrets", "no"), ("create pods --subresource=exec", "no")],
+)
+def test_the_installed_account_is_bound_to_the_role(
+    cluster: Cluster, action: str, answer: str
+) -> None:
+    account = f"--as=system:serviceaccount:{OPERATOR_NAMESPACE}:{RELEASE}"
+    result = cluster.kubectl("auth", "can-i", *action.split(), account, check=False)
+    assert result.stdout.split()[0] == answer
