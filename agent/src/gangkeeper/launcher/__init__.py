@@ -1,0 +1,1 @@
+"""Wraps the container's command: runs it once per attempt, and reports on it to the sidecar."""

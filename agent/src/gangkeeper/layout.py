@@ -1,0 +1,22 @@
+"""Names that the pod spec, the sidecar, the launcher and the probe must agree on."""
+
+# Variables.
+SHARED_DIR = "GANGKEEPER_DIR"
+SLOTS_DIR = "GANGKEEPER_SLOTS"
+COLLECTIVE_TIMEOUT = "GANGKEEPER_COLLECTIVE_TIMEOUT_SECONDS"
+# A comma-separated subset of "network,processes": what the pod shares with its whole machine.
+NODE_NAMESPACES = "GANGKEEPER_NODE_NAMESPACES"
+OPERATOR_URL = "GANGKEEPER_OPERATOR_URL"
+TOKEN_FILE = "GANGKEEPER_TOKEN_FILE"
+
+# Paths inside the shared volume. entry/launch.sh spells NO_PYTHON and GO too.
+LIBRARY = "lib"
+PYTHON_ENTRY = "lib/gangkeeper/entry/launch.py"
+SHELL_ENTRY = "lib/gangkeeper/entry/launch.sh"
+SOCKET = "sidecar.sock"
+NO_PYTHON = "no-python"
+GO = "go"
+ODD_VARIABLES = "odd-variables"
+
+# The name that `ps` shows for the sidecar and the launcher. A script's `pkill python` misses them.
+PROCESS_NAME = "gangkeeper"

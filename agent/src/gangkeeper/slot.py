@@ -1,0 +1,104 @@
+"""One rank's shared memory: the probe writes it and the launcher reads it.
+
+A slot is a file named by the rank's pid. It starts with doubles, each written in one aligned
+store, so that neither side needs a lock. A checksummed JSON document follows, for what changes
+rarely. Times are CLOCK_MONOTONIC, which all processes of a host share.
+"""
+
+from __future__ import annotations
+
+import binascii
+import json
+import math
+import mmap
+import os
+import struct
+import time
+
+TYPE_CHECKING = False  # Importing `typing` would slow every interpreter's start.
+if TYPE_CHECKING:
+    from typing import Any
+
+(
+    STARTED_AT,
+    STEPS,  # Steps seen in this process.
+    STEP_NUMBER,  # The program's own number for the latest of them, or 0.
+    STEPPED_AT,
+    ADVANCED_AT,  # When a collective counter last moved.
+    SAMPLED_AT,
+    ENDED_AT,
+    EXIT_CODE_PLUS_ONE,  # 0 while the code is unknown.
+    PEER_FAILED,  # 1 if it died of a broken or timed-out collective.
+) = range(9)
+
+_CELL_BYTES = 128
+_CELLS = struct.Struct(f"{_CELL_BYTES // 8}d")
+_DOCUMENT_HEAD = struct.Struct("II")
+_SIZE = 32768
+_MAX_DOCUMENT_BYTES = _SIZE - _CELL_BYTES - _DOCUMENT_HEAD.size
+
+
+class Writer:
+    def __init__(self, directory: str) -> None:
+        path = os.path.join(directory, str(os.getpid()))
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
+        try:
+            # Written out, not truncated: a store to a sparse page of a full volume is a SIGBUS.
+            if os.write(descriptor, bytes(_SIZE)) != _SIZE:
+                raise OSError(f"no room for {path}")
+            self._memory = mmap.mmap(descriptor, _SIZE)
+        finally:
+            os.close(descriptor)
+        self.cells = memoryview(self._memory)[:_CELL_BYTES].cast("d")
+        self.cells[STARTED_AT] = time.monotonic()
+
+    def publish(self, document: dict[str, Any]) -> None:
+        body = json.dumps(document, separators=(",", ":")).encode()
+        if len(body) <= _MAX_DOCUMENT_BYTES:
+            record = _DOCUMENT_HEAD.pack(len(body), binascii.crc32(body)) + body
+            self._memory[_CELL_BYTES : _CELL_BYTES + len(record)] = record
+
+
+def record_exit(directory: str, pid: int, wait_status: int) -> None:
+    """Called by whoever reaped the process, who alone knows its exit code for certain."""
+    try:
+        descriptor = os.open(os.path.join(directory, str(pid)), os.O_RDWR)
+    except OSError:
+        return  # Not a rank.
+    try:
+        if os.pread(descriptor, 8, ENDED_AT * 8) == bytes(8):
+            os.pwrite(descriptor, struct.pack("d", time.monotonic()), ENDED_AT * 8)
+        os.pwrite(descriptor, struct.pack("d", exit_code(wait_status) + 1), EXIT_CODE_PLUS_ONE * 8)
+    finally:
+        os.close(descriptor)
+
+
+def exit_code(wait_status: int) -> int:
+    """The code as a shell or Kubernetes shows it: 128 + N for signal N."""
+    code = os.waitstatus_to_exitcode(wait_status)
+    return code if code >= 0 else 128 - code
+
+
+def parse(data: bytes) -> tuple[tuple[float, ...], dict[str, Any] | None] | None:
+    """Returns the cells and the document, which is None if it was caught half written."""
+    start = _CELL_BYTES + _DOCUMENT_HEAD.size
+    if len(data) < start:
+        return None
+    cells = _CELLS.unpack_from(data)
+    if not all(math.isfinite(cell) and 0 <= cell < 2**53 for cell in cells):
+        return None
+    length, checksum = _DOCUMENT_HEAD.unpack_from(data, _CELL_BYTES)
+    body = data[start : start + length]
+    try:
+        document = json.loads(body) if binascii.crc32(body) == checksum else None
+    except (ValueError, RecursionError):
+        document = None
+    return cells, document if isinstance(document, dict) else None
+
+
+def read(path: str) -> tuple[tuple[float, ...], dict[str, Any] | None] | None:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return parse(file.read(_SIZE))
+    except OSError:
+        return None

@@ -1,0 +1,34 @@
+"""Copies the `gangkeeper` package into the shared volume."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import gangkeeper
+from gangkeeper import layout
+
+
+def install(shared: Path) -> None:
+    """Does it once and atomically, so that a restarted sidecar changes nothing under a trainer."""
+    library = shared / layout.LIBRARY
+    if library.exists():
+        return
+    staging = Path(tempfile.mkdtemp(dir=shared))
+    package = shutil.copytree(Path(gangkeeper.__file__).parent, staging / "gangkeeper")
+    shutil.copy2(package / "entry" / "sitecustomize.py", staging)
+    for directory, _, files in list(os.walk(staging)):
+        os.chmod(directory, 0o755)
+        for name in files:
+            os.chmod(Path(directory, name), 0o644)
+        if Path(directory).name != "__pycache__":
+            Path(directory, "__pycache__").mkdir(exist_ok=True)
+    # The trainer has another user and may have another Python. Let it keep its own bytecode.
+    for cache in staging.rglob("__pycache__"):
+        cache.chmod(0o777)
+    try:
+        staging.rename(library)
+    except OSError:
+        shutil.rmtree(staging)
+        if not library.exists():
+            raise
