@@ -1,0 +1,1 @@
+"""The Gangkeeper operator and its command line."""

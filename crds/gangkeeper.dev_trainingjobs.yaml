@@ -1,0 +1,580 @@
+# Generated from operator/src/gangkeeper_operator/api by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trainingjobs.gangkeeper.dev
+spec:
+  group: gangkeeper.dev
+  scope: Namespaced
+  names:
+    kind: TrainingJob
+    plural: trainingjobs
+    singular: trainingjob
+    shortNames:
+    - tj
+    categories:
+    - gangkeeper
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.state
+      priority: 0
+    - name: Ready
+      type: integer
+      jsonPath: .status.readyHosts
+      priority: 0
+    - name: Hosts
+      type: integer
+      jsonPath: .spec.hosts
+      priority: 0
+    - name: Step
+      type: integer
+      jsonPath: .status.step
+      priority: 0
+    - name: Restarts
+      type: integer
+      jsonPath: .status.restarts
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Attempt
+      type: integer
+      jsonPath: .status.attempt
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Running")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A multi-host training run, whose hosts start, stop and restart together.
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The gang, and how to keep it moving.
+            type: object
+            properties:
+              hosts:
+                description: The number of hosts in the gang. Each gets one pod.
+                type: integer
+                maximum: 10000
+                minimum: 1
+              template:
+                description: The pod template for every host.
+                type: object
+                properties:
+                  metadata:
+                    description: Metadata for every pod.
+                    type: object
+                    properties:
+                      labels:
+                        description: Labels for every pod.
+                        type: object
+                        additionalProperties:
+                          type: string
+                      annotations:
+                        description: Annotations for every pod.
+                        type: object
+                        additionalProperties:
+                          type: string
+                    x-kubernetes-preserve-unknown-fields: true
+                  spec:
+                    description: A pod spec; see `kubectl explain pod.spec`. Fields that are not listed
+                      here pass through.
+                    type: object
+                    properties:
+                      containers:
+                        description: The pod's containers. One of them is the trainer.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              description: A name that is unique in the pod.
+                              type: string
+                              maxLength: 63
+                              minLength: 1
+                            command:
+                              description: The entrypoint. Without it, the trainer cannot be wrapped,
+                                so stalls go unseen.
+                              type: array
+                              items:
+                                type: string
+                            args:
+                              description: Arguments to the entrypoint.
+                              type: array
+                              items:
+                                type: string
+                            workingDir:
+                              description: The directory in which the command starts.
+                              type: string
+                            env:
+                              description: Environment variables.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  name:
+                                    description: The variable's name. It wins over an injected variable
+                                      of the same name.
+                                    type: string
+                                    minLength: 1
+                                  value:
+                                    description: The variable's value. Quote numbers and booleans.
+                                    type: string
+                                required:
+                                - name
+                                x-kubernetes-preserve-unknown-fields: true
+                            volumeMounts:
+                              description: Volumes to mount in the container.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  mountPath:
+                                    description: Where the volume appears. At /dev/shm, it replaces the
+                                      one that Gangkeeper would add.
+                                    type: string
+                                required:
+                                - mountPath
+                                x-kubernetes-preserve-unknown-fields: true
+                            resources:
+                              description: Compute resources.
+                              type: object
+                              properties:
+                                limits:
+                                  description: The most that the container may use. A GPU limit is the
+                                    default for processesPerHost.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                requests:
+                                  description: What the scheduler sets aside for the container.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        minItems: 1
+                      initContainers:
+                        description: Init containers and native sidecars. They start after Gangkeeper's
+                          sidecar.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              description: A name that is unique in the pod.
+                              type: string
+                              maxLength: 63
+                              minLength: 1
+                            command:
+                              description: The entrypoint. Without it, the trainer cannot be wrapped,
+                                so stalls go unseen.
+                              type: array
+                              items:
+                                type: string
+                            args:
+                              description: Arguments to the entrypoint.
+                              type: array
+                              items:
+                                type: string
+                            workingDir:
+                              description: The directory in which the command starts.
+                              type: string
+                            env:
+                              description: Environment variables.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  name:
+                                    description: The variable's name. It wins over an injected variable
+                                      of the same name.
+                                    type: string
+                                    minLength: 1
+                                  value:
+                                    description: The variable's value. Quote numbers and booleans.
+                                    type: string
+                                required:
+                                - name
+                                x-kubernetes-preserve-unknown-fields: true
+                            volumeMounts:
+                              description: Volumes to mount in the container.
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  mountPath:
+                                    description: Where the volume appears. At /dev/shm, it replaces the
+                                      one that Gangkeeper would add.
+                                    type: string
+                                required:
+                                - mountPath
+                                x-kubernetes-preserve-unknown-fields: true
+                            resources:
+                              description: Compute resources.
+                              type: object
+                              properties:
+                                limits:
+                                  description: The most that the container may use. A GPU limit is the
+                                    default for processesPerHost.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                requests:
+                                  description: What the scheduler sets aside for the container.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                      volumes:
+                        description: The pod's volumes.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              description: A name that is unique in the pod.
+                              type: string
+                              maxLength: 63
+                              minLength: 1
+                          required:
+                          - name
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 256
+                      subdomain:
+                        description: 'A headless Service of your own for the hostnames. Default: the one
+                          named after the job.'
+                        type: string
+                      terminationGracePeriodSeconds:
+                        description: How long every host gets to stop when one of the pods is evicted
+                          or deleted.
+                        type: integer
+                        minimum: 0
+                    required:
+                    - containers
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - spec
+                x-kubernetes-preserve-unknown-fields: true
+              framework:
+                description: Whose variables to inject. Generic injects only Gangkeeper's own.
+                type: string
+                default: PyTorch
+                enum:
+                - PyTorch
+                - Generic
+              processesPerHost:
+                description: 'How many ranks torchrun starts on each host. Default: the trainer''s GPU
+                  limit, else 1.'
+                type: integer
+                maximum: 128
+                minimum: 1
+              trainerContainer:
+                description: 'The container that trains. Default: the one in the template''s kubectl.kubernetes.io/default-container
+                  annotation, else the first.'
+                type: string
+                maxLength: 63
+                minLength: 1
+              port:
+                description: The first of 16 rendezvous ports. Each attempt takes the next one.
+                type: integer
+                default: 29500
+                maximum: 65520
+                minimum: 1024
+              asyncErrorHandling:
+                description: 'What PyTorch does on an NCCL error or timeout: TearDown (mode 1), CleanUpOnly
+                  (2), SkipCleanUp (3) or Disabled (0).'
+                type: string
+                default: TearDown
+                enum:
+                - TearDown
+                - CleanUpOnly
+                - SkipCleanUp
+                - Disabled
+              heartbeat:
+                description: How hosts show that they are alive. Can be edited on a live job.
+                type: object
+                properties:
+                  periodSeconds:
+                    description: How often each sidecar reports.
+                    type: integer
+                    default: 2
+                    maximum: 60
+                    minimum: 1
+                  maxMissed:
+                    description: Missed heartbeats after which a host is silent. Silence alone restarts
+                      nothing.
+                    type: integer
+                    default: 5
+                    maximum: 1000
+                    minimum: 2
+                default: {}
+              timeouts:
+                description: When a lack of progress is a fault. Can be edited on a live job.
+                type: object
+                properties:
+                  stallSeconds:
+                    description: How long a gang that has stepped may go with no progress and nobody working.
+                    type: integer
+                    default: 300
+                    maximum: 31536000
+                    minimum: 1
+                  collectiveSeconds:
+                    description: 'The framework''s own timeout, as a backstop. Default: derived, to fire
+                      after the others.'
+                    type: integer
+                    maximum: 31536000
+                    minimum: 1
+                default: {}
+              restart:
+                description: How, and how often, the gang restarts. Can be edited on a live job.
+                type: object
+                properties:
+                  strategy:
+                    description: InPlace reruns the command in the same pods and replaces only lost ones.
+                      Recreate makes new pods each time.
+                    type: string
+                    default: InPlace
+                    enum:
+                    - InPlace
+                    - Recreate
+                  maxRestarts:
+                    description: Counted restarts after which the next fault fails the job. Lost hosts
+                      and evictions are not counted.
+                    type: integer
+                    default: 10
+                    maximum: 1000000
+                    minimum: 0
+                  gracePeriodSeconds:
+                    description: How long the survivors of a failure get between SIGTERM and SIGKILL.
+                    type: integer
+                    default: 10
+                    maximum: 86400
+                    minimum: 0
+                default: {}
+            required:
+            - hosts
+            - template
+            x-kubernetes-validations:
+            - rule: 'has(self.hosts) ? has(oldSelf.hosts) && self.hosts == oldSelf.hosts : !has(oldSelf.hosts)'
+              message: spec.hosts cannot change on an existing job; delete the job and apply it again
+            - rule: 'has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template :
+                !has(oldSelf.template)'
+              message: spec.template cannot change on an existing job; delete the job and apply it again
+            - rule: 'has(self.framework) ? has(oldSelf.framework) && self.framework == oldSelf.framework
+                : !has(oldSelf.framework)'
+              message: spec.framework cannot change on an existing job; delete the job and apply it again
+            - rule: 'has(self.processesPerHost) ? has(oldSelf.processesPerHost) && self.processesPerHost
+                == oldSelf.processesPerHost : !has(oldSelf.processesPerHost)'
+              message: spec.processesPerHost cannot change on an existing job; delete the job and apply
+                it again
+            - rule: 'has(self.trainerContainer) ? has(oldSelf.trainerContainer) && self.trainerContainer
+                == oldSelf.trainerContainer : !has(oldSelf.trainerContainer)'
+              message: spec.trainerContainer cannot change on an existing job; delete the job and apply
+                it again
+            - rule: 'has(self.port) ? has(oldSelf.port) && self.port == oldSelf.port : !has(oldSelf.port)'
+              message: spec.port cannot change on an existing job; delete the job and apply it again
+            - rule: 'has(self.asyncErrorHandling) ? has(oldSelf.asyncErrorHandling) && self.asyncErrorHandling
+                == oldSelf.asyncErrorHandling : !has(oldSelf.asyncErrorHandling)'
+              message: spec.asyncErrorHandling cannot change on an existing job; delete the job and apply
+                it again
+          status:
+            description: What has happened to the gang.
+            type: object
+            properties:
+              state:
+                description: A summary for people. The Running condition says what a job is waiting for.
+                type: string
+                enum:
+                - Pending
+                - Starting
+                - Running
+                - Restarting
+                - Succeeded
+                - Failed
+              stage:
+                description: The operator's place in the current attempt.
+                type: string
+                enum:
+                - Assembling
+                - Launched
+                - Stopping
+                - Finished
+              conditions:
+                description: The latest observations of the job.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      description: Running, Instrumented, Succeeded or Failed.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    reason:
+                      description: Why, as one CamelCase word.
+                      type: string
+                    message:
+                      description: Why, in plain words.
+                      type: string
+                    lastTransitionTime:
+                      description: When status last changed.
+                      type: string
+                      format: date-time
+                    observedGeneration:
+                      description: The metadata.generation that this was judged by.
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              attempt:
+                description: 0 for the first run, and one more for every relaunch.
+                type: integer
+              restarts:
+                description: Counted restarts over the job's life.
+                type: integer
+              readyHosts:
+                description: Hosts that are up and, as far as is known, reachable.
+                type: integer
+              succeededHosts:
+                description: 'Hosts whose command has succeeded in this attempt, as ranges: 0-2,5.'
+                type: string
+              step:
+                description: 'The latest step: the program''s own number where that is known, else a count
+                  in this attempt.'
+                type: integer
+              lastProgressTime:
+                description: When the gang last advanced. In a steady run it is written about once a minute.
+                type: string
+                format: date-time
+              startTime:
+                description: When the operator first saw the job.
+                type: string
+                format: date-time
+              launchTime:
+                description: When the commands that are now running or stopping were started.
+                type: string
+                format: date-time
+              completionTime:
+                description: When the job succeeded or failed.
+                type: string
+                format: date-time
+              avoidedNodes:
+                description: Nodes that new pods keep off, because a host was lost on them.
+                type: array
+                items:
+                  type: string
+              incidents:
+                description: The latest 20 incidents, oldest first.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    attempt:
+                      description: The attempt that it ended.
+                      type: integer
+                    reason:
+                      description: What kind of fault it was.
+                      type: string
+                      enum:
+                      - Disrupted
+                      - HostLost
+                      - TrainerFailed
+                      - Stalled
+                    action:
+                      description: What was done about it.
+                      type: string
+                      enum:
+                      - Restart
+                      - RestartUncounted
+                      - Fail
+                    host:
+                      description: The host that caused it. Absent where the evidence names none.
+                      type: integer
+                    rank:
+                      description: The rank that caused it, where that is known.
+                      type: integer
+                    pod:
+                      description: That host's pod.
+                      type: string
+                    node:
+                      description: That host's node.
+                      type: string
+                    exitCode:
+                      description: 'The exit code of the first failure: 128 + N for signal N.'
+                      type: integer
+                    step:
+                      description: The step that the attempt had reached.
+                      type: integer
+                    message:
+                      description: What happened, in plain words.
+                      type: string
+                    detectTime:
+                      description: When it was detected.
+                      type: string
+                      format: date-time
+                    resumeTime:
+                      description: When the gang next took a step, or was relaunched if it had never shown
+                        one.
+                      type: string
+                      format: date-time
+                  required:
+                  - attempt
+                  - reason
+                  - action
+                  - message
+                  - detectTime
+        x-kubernetes-validations:
+        - rule: self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+          message: 'metadata.name: it also names a Service and hostnames, so start it with a letter, end
+            it with a letter or digit, and use only lower-case letters, digits and ''-'''
+        - rule: size(self.metadata.name) + 1 + size(string(self.spec.hosts - 1)) <= 63
+          message: 'metadata.name: the last hostname, <name>-<hosts - 1>, would pass 63 characters; shorten
+            the name'
+        - rule: '!has(self.spec.trainerContainer) || self.spec.template.spec.containers.exists(c, c.name
+            == self.spec.trainerContainer)'
+          message: 'spec.trainerContainer: set it to the name of one of spec.template.spec.containers,
+            or leave it out'
+        - rule: '!has(self.spec.template.spec.containers) || self.spec.template.spec.containers.all(c,
+            c.name != ''gangkeeper'')'
+          message: 'spec.template.spec.containers: the name gangkeeper belongs to Gangkeeper''s sidecar;
+            rename your container'
+        - rule: '!has(self.spec.template.spec.initContainers) || self.spec.template.spec.initContainers.all(c,
+            c.name != ''gangkeeper'')'
+          message: 'spec.template.spec.initContainers: the name gangkeeper belongs to Gangkeeper''s sidecar;
+            rename your container'
+        - rule: '!has(self.spec.template.spec.volumes) || self.spec.template.spec.volumes.all(v, !(v.name
+            in [''gangkeeper-shared'', ''gangkeeper-token'', ''gangkeeper-shm'']))'
+          message: 'spec.template.spec.volumes: the names gangkeeper-shared, gangkeeper-token, gangkeeper-shm
+            belong to Gangkeeper; rename your volume'

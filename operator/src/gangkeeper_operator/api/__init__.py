@@ -1,0 +1,1 @@
+"""The TrainingJob and the agents' protocol. The CRD is generated from these models."""

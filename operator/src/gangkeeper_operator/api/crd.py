@@ -1,0 +1,110 @@
+"""Turns the models into a CustomResourceDefinition. `make generate` writes it out."""
+
+from gangkeeper_operator.api import names, rules
+from gangkeeper_operator.api.base import Json
+from gangkeeper_operator.api.job import TrainingJob
+
+_PRESERVE = "x-kubernetes-preserve-unknown-fields"
+_COLUMNS = (
+    ("State", "string", ".status.state", 0),
+    ("Ready", "integer", ".status.readyHosts", 0),
+    ("Hosts", "integer", ".spec.hosts", 0),
+    ("Step", "integer", ".status.step", 0),
+    ("Restarts", "integer", ".status.restarts", 0),
+    ("Age", "date", ".metadata.creationTimestamp", 0),
+    ("Attempt", "integer", ".status.attempt", 1),
+    ("Message", "string", '.status.conditions[?(@.type=="Running")].message', 1),
+)
+
+
+def definition() -> Json:
+    version = {
+        "name": names.VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": [
+            {"name": name, "type": kind, "jsonPath": path, "priority": priority}
+            for name, kind, path, priority in _COLUMNS
+        ],
+        "schema": {"openAPIV3Schema": schema()},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{names.PLURAL}.{names.GROUP}"},
+        "spec": {
+            "group": names.GROUP,
+            "scope": "Namespaced",
+            "names": {
+                "kind": names.KIND,
+                "plural": names.PLURAL,
+                "singular": names.KIND.lower(),
+                "shortNames": ["tj"],
+                "categories": ["gangkeeper"],
+            },
+            "versions": [version],
+        },
+    }
+
+
+def schema() -> Json:
+    source = TrainingJob.model_json_schema()
+    models = source.pop("$defs")
+    spec = _structural(source["properties"]["spec"], models, with_defaults=True)
+    spec["x-kubernetes-validations"] = [_immutable(field) for field in rules.IMMUTABLE_FIELDS]
+    return {
+        "type": "object",
+        "description": source["description"],
+        "required": ["spec"],
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {"type": "object"},
+            "spec": spec,
+            "status": _structural(source["properties"]["status"], models, with_defaults=False),
+        },
+        "x-kubernetes-validations": [
+            {"rule": rule.cel, "message": f"{rule.field}: {rule.message}"} for rule in rules.RULES
+        ],
+    }
+
+
+def _immutable(field: str) -> Json:
+    return {
+        "rule": f"has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} "
+        f": !has(oldSelf.{field})",
+        "message": f"spec.{field} cannot change on an existing job; delete the job and apply it "
+        "again",
+    }
+
+
+def _structural(node: Json, models: Json, *, with_defaults: bool) -> Json:
+    """Kubernetes wants no references and no unions, and says "optional" by `required` alone."""
+    node = dict(node)
+    if "anyOf" in node:
+        (value,) = (each for each in node.pop("anyOf") if each.get("type") != "null")
+        node = {**value, **node}
+    if "$ref" in node:
+        node = {**models[node.pop("$ref").rpartition("/")[2]], **node}
+    node.pop("title", None)
+    if node.get("default") is None or not with_defaults:
+        node.pop("default", None)
+    if "description" in node:
+        node["description"] = " ".join(node["description"].split())
+    if "items" in node:
+        node["items"] = _structural(node["items"], models, with_defaults=with_defaults)
+    if "properties" in node:
+        node["properties"] = {
+            name: _structural(child, models, with_defaults=with_defaults)
+            for name, child in node["properties"].items()
+        }
+        # The API server fills in nested defaults only under an object that is there.
+        if "required" not in node and any("default" in c for c in node["properties"].values()):
+            node["default"] = {}
+    extra = node.pop("additionalProperties", False)
+    if extra is True or (extra and "$ref" in extra):
+        node[_PRESERVE] = True
+    elif extra:
+        node["additionalProperties"] = extra
+    return {key: node[key] for key in ("description", "type") if key in node} | node

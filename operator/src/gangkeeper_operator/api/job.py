@@ -1,0 +1,48 @@
+"""The TrainingJob object."""
+
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field
+
+from gangkeeper_operator.api.base import Json, Model, without_nulls
+from gangkeeper_operator.api.spec import Spec
+from gangkeeper_operator.api.status import Status
+
+
+class Metadata(Model):
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    namespace: str | None = None
+    uid: str | None = None
+    generation: int | None = None
+    resource_version: str | None = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+
+class TrainingJob(Model):
+    """A multi-host training run, whose hosts start, stop and restart together."""
+
+    api_version: Literal["gangkeeper.dev/v1alpha1"]
+    kind: Literal["TrainingJob"]
+    metadata: Metadata
+
+    spec: Spec
+    """The gang, and how to keep it moving."""
+
+    status: Status = Field(default_factory=Status)
+    """What has happened to the gang."""
+
+    @classmethod
+    def from_stored(cls, body: Json) -> Self:
+        """Reads what the API server holds. During an upgrade, its CRD may know more fields."""
+        body = without_nulls(body)
+        job = cls.model_validate(body, extra="ignore")
+        # That setting reaches the template too, where nothing may be dropped.
+        job.spec.template = type(job.spec.template).model_validate(body["spec"]["template"])
+        return job
+
+    @property
+    def title(self) -> str:
+        return "/".join(filter(None, [self.metadata.namespace, self.metadata.name]))

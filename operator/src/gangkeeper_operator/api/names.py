@@ -1,0 +1,33 @@
+"""Public names, and the one place where hostnames and ports are made."""
+
+GROUP = "gangkeeper.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+KIND = "TrainingJob"
+PLURAL = "trainingjobs"
+
+JOB_LABEL = f"{GROUP}/job"
+JOB_UID_LABEL = f"{GROUP}/job-uid"
+HOST_LABEL = f"{GROUP}/host"
+FIRST_ATTEMPT_ANNOTATION = f"{GROUP}/first-attempt"
+TRAINER_ANNOTATION = f"{GROUP}/trainer"
+WRAPPED_ANNOTATION = f"{GROUP}/wrapped"
+DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
+
+SIDECAR = "gangkeeper"
+SHARED_VOLUME = "gangkeeper-shared"
+TOKEN_VOLUME = "gangkeeper-token"
+SHM_VOLUME = "gangkeeper-shm"
+TOKEN_AUDIENCE = GROUP
+
+MAX_HOSTNAME_LENGTH = 63
+RENDEZVOUS_PORTS = 16
+
+
+def hostname(job: str, host: int) -> str:
+    return f"{job}-{host}"
+
+
+def rendezvous_port(first_port: int, attempt: int) -> int:
+    """A port for each attempt keeps a rank that thaws late from joining the next one."""
+    return first_port + attempt % RENDEZVOUS_PORTS

@@ -1,0 +1,85 @@
+"""Rules across fields, each in CEL for the API server and in Python for the command line."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.job import TrainingJob
+
+_SERVICE_NAME = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
+_RESERVED_VOLUMES = [names.SHARED_VOLUME, names.TOKEN_VOLUME, names.SHM_VOLUME]
+
+# A change to any of these would leave the hosts of one gang disagreeing.
+IMMUTABLE_FIELDS = (
+    "hosts",
+    "template",
+    "framework",
+    "processesPerHost",
+    "trainerContainer",
+    "port",
+    "asyncErrorHandling",
+)
+
+
+@dataclass(frozen=True)
+class Rule:
+    field: str
+    message: str
+    cel: str  # `self` is the whole TrainingJob.
+    holds: Callable[[TrainingJob], bool]
+
+
+def _no_sidecar_among(field: str, attribute: str) -> Rule:
+    path = f"spec.template.spec.{field}"
+    return Rule(
+        path,
+        f"the name {names.SIDECAR} belongs to Gangkeeper's sidecar; rename your container",
+        f"!has(self.{path}) || self.{path}.all(c, c.name != '{names.SIDECAR}')",
+        lambda job: all(
+            each.name != names.SIDECAR for each in getattr(job.spec.template.spec, attribute) or []
+        ),
+    )
+
+
+RULES = (
+    Rule(
+        "metadata.name",
+        "it also names a Service and hostnames, so start it with a letter, end it with a letter "
+        "or digit, and use only lower-case letters, digits and '-'",
+        f"self.metadata.name.matches('{_SERVICE_NAME}')",
+        lambda job: re.fullmatch(_SERVICE_NAME, job.metadata.name) is not None,
+    ),
+    Rule(
+        "metadata.name",
+        f"the last hostname, <name>-<hosts - 1>, would pass {names.MAX_HOSTNAME_LENGTH} "
+        "characters; shorten the name",
+        "size(self.metadata.name) + 1 + size(string(self.spec.hosts - 1)) <= "
+        f"{names.MAX_HOSTNAME_LENGTH}",
+        lambda job: (
+            len(names.hostname(job.metadata.name, job.spec.hosts - 1)) <= names.MAX_HOSTNAME_LENGTH
+        ),
+    ),
+    Rule(
+        "spec.trainerContainer",
+        "set it to the name of one of spec.template.spec.containers, or leave it out",
+        "!has(self.spec.trainerContainer) || "
+        "self.spec.template.spec.containers.exists(c, c.name == self.spec.trainerContainer)",
+        lambda job: job.spec.trainer_container in (None, job.spec.trainer.name),
+    ),
+    _no_sidecar_among("containers", "containers"),
+    _no_sidecar_among("initContainers", "init_containers"),
+    Rule(
+        "spec.template.spec.volumes",
+        f"the names {', '.join(_RESERVED_VOLUMES)} belong to Gangkeeper; rename your volume",
+        "!has(self.spec.template.spec.volumes) || "
+        f"self.spec.template.spec.volumes.all(v, !(v.name in {_RESERVED_VOLUMES}))",
+        lambda job: all(
+            each.name not in _RESERVED_VOLUMES for each in job.spec.template.spec.volumes or []
+        ),
+    ),
+)
+
+
+def broken(job: TrainingJob) -> list[str]:
+    return [f"{rule.field}: {rule.message}" for rule in RULES if not rule.holds(job)]

@@ -1,0 +1,106 @@
+"""What a user asks for."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.base import Model
+from gangkeeper_operator.api.template import Container, Template
+
+MAX_HOSTS = 10_000
+_YEAR = 365 * 86400
+_GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
+
+Framework = Literal["PyTorch", "Generic"]
+AsyncErrorHandling = Literal["TearDown", "CleanUpOnly", "SkipCleanUp", "Disabled"]
+
+
+class Heartbeat(Model):
+    period_seconds: int = Field(2, ge=1, le=60)
+    """How often each sidecar reports."""
+
+    max_missed: int = Field(5, ge=2, le=1000)
+    """Missed heartbeats after which a host is silent. Silence alone restarts nothing."""
+
+    @property
+    def silence_seconds(self) -> int:
+        return self.period_seconds * self.max_missed
+
+
+class Timeouts(Model):
+    stall_seconds: int = Field(300, ge=1, le=_YEAR)
+    """How long a gang that has stepped may go with no progress and nobody working."""
+
+    collective_seconds: int | None = Field(None, ge=1, le=_YEAR)
+    """The framework's own timeout, as a backstop. Default: derived, to fire after the others."""
+
+
+class Restart(Model):
+    strategy: Literal["InPlace", "Recreate"] = "InPlace"
+    """InPlace reruns the command in the same pods and replaces only lost ones. Recreate makes
+    new pods each time."""
+
+    max_restarts: int = Field(10, ge=0, le=1_000_000)
+    """Counted restarts after which the next fault fails the job. Lost hosts and evictions are
+    not counted."""
+
+    grace_period_seconds: int = Field(10, ge=0, le=86400)
+    """How long the survivors of a failure get between SIGTERM and SIGKILL."""
+
+
+class Spec(Model):
+    hosts: int = Field(ge=1, le=MAX_HOSTS)
+    """The number of hosts in the gang. Each gets one pod."""
+
+    template: Template
+    """The pod template for every host."""
+
+    framework: Framework = "PyTorch"
+    """Whose variables to inject. Generic injects only Gangkeeper's own."""
+
+    processes_per_host: int | None = Field(None, ge=1, le=128)
+    """How many ranks torchrun starts on each host. Default: the trainer's GPU limit, else 1."""
+
+    trainer_container: str | None = Field(None, min_length=1, max_length=63)
+    """The container that trains. Default: the one in the template's
+    kubectl.kubernetes.io/default-container annotation, else the first."""
+
+    port: int = Field(29500, ge=1024, le=65536 - names.RENDEZVOUS_PORTS)
+    """The first of 16 rendezvous ports. Each attempt takes the next one."""
+
+    async_error_handling: AsyncErrorHandling = "TearDown"
+    """What PyTorch does on an NCCL error or timeout: TearDown (mode 1), CleanUpOnly (2),
+    SkipCleanUp (3) or Disabled (0)."""
+
+    heartbeat: Heartbeat = Field(default_factory=Heartbeat)
+    """How hosts show that they are alive. Can be edited on a live job."""
+
+    timeouts: Timeouts = Field(default_factory=Timeouts)
+    """When a lack of progress is a fault. Can be edited on a live job."""
+
+    restart: Restart = Field(default_factory=Restart)
+    """How, and how often, the gang restarts. Can be edited on a live job."""
+
+    @property
+    def trainer(self) -> Container:
+        annotations = (self.template.metadata and self.template.metadata.annotations) or {}
+        name = self.trainer_container or annotations.get(names.DEFAULT_CONTAINER_ANNOTATION)
+        containers = self.template.spec.containers
+        return next((each for each in containers if each.name == name), containers[0])
+
+    @property
+    def ranks_per_host(self) -> int:
+        limits = (self.trainer.resources and self.trainer.resources.limits) or {}
+        quantities = (str(limits.get(resource)) for resource in _GPU_RESOURCES)
+        gpus = sum(int(each) for each in quantities if each.isascii() and each.isdigit())
+        return self.processes_per_host or gpus or 1
+
+    @property
+    def termination_grace_seconds(self) -> int:
+        seconds = self.template.spec.termination_grace_period_seconds
+        return 30 if seconds is None else seconds
+
+    @property
+    def collective_seconds(self) -> int:
+        return self.timeouts.collective_seconds or max(1800, 2 * self.timeouts.stall_seconds)

@@ -1,0 +1,124 @@
+"""What the operator records. It is all that another operator needs to carry on."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from gangkeeper_operator.api.base import Model, Timestamp
+
+MAX_INCIDENTS = 20
+MAX_AVOIDED_NODES = 64
+
+State = Literal["Pending", "Starting", "Running", "Restarting", "Succeeded", "Failed"]
+Stage = Literal["Assembling", "Launched", "Stopping", "Finished"]
+Reason = Literal["Disrupted", "HostLost", "TrainerFailed", "Stalled"]
+Action = Literal["Restart", "RestartUncounted", "Fail"]
+
+
+class Condition(Model):
+    type: str
+    """Running, Instrumented, Succeeded or Failed."""
+
+    status: Literal["True", "False", "Unknown"]
+    """Whether the condition holds."""
+
+    reason: str
+    """Why, as one CamelCase word."""
+
+    message: str = ""
+    """Why, in plain words."""
+
+    last_transition_time: Timestamp
+    """When status last changed."""
+
+    observed_generation: int = 0
+    """The metadata.generation that this was judged by."""
+
+
+class Incident(Model):
+    attempt: int
+    """The attempt that it ended."""
+
+    reason: Reason
+    """What kind of fault it was."""
+
+    action: Action
+    """What was done about it."""
+
+    host: int | None = None
+    """The host that caused it. Absent where the evidence names none."""
+
+    rank: int | None = None
+    """The rank that caused it, where that is known."""
+
+    pod: str | None = None
+    """That host's pod."""
+
+    node: str | None = None
+    """That host's node."""
+
+    exit_code: int | None = None
+    """The exit code of the first failure: 128 + N for signal N."""
+
+    step: int | None = None
+    """The step that the attempt had reached."""
+
+    message: str
+    """What happened, in plain words."""
+
+    detect_time: Timestamp
+    """When it was detected."""
+
+    resume_time: Timestamp | None = None
+    """When the gang next took a step, or was relaunched if it had never shown one."""
+
+
+class Status(Model):
+    state: State = "Pending"
+    """A summary for people. The Running condition says what a job is waiting for."""
+
+    stage: Stage = "Assembling"
+    """The operator's place in the current attempt."""
+
+    conditions: list[Condition] = Field(
+        default_factory=list,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+    )
+    """The latest observations of the job."""
+
+    attempt: int = 0
+    """0 for the first run, and one more for every relaunch."""
+
+    restarts: int = 0
+    """Counted restarts over the job's life."""
+
+    ready_hosts: int = 0
+    """Hosts that are up and, as far as is known, reachable."""
+
+    succeeded_hosts: str | None = None
+    """Hosts whose command has succeeded in this attempt, as ranges: 0-2,5."""
+
+    step: int | None = None
+    """The latest step: the program's own number where that is known, else a count in this
+    attempt."""
+
+    last_progress_time: Timestamp | None = None
+    """When the gang last advanced. In a steady run it is written about once a minute."""
+
+    start_time: Timestamp | None = None
+    """When the operator first saw the job."""
+
+    launch_time: Timestamp | None = None
+    """When the commands that are now running or stopping were started."""
+
+    completion_time: Timestamp | None = None
+    """When the job succeeded or failed."""
+
+    avoided_nodes: list[str] = Field(default_factory=list)
+    """Nodes that new pods keep off, because a host was lost on them."""
+
+    incidents: list[Incident] = Field(default_factory=list)
+    """The latest 20 incidents, oldest first."""
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((each for each in self.conditions if each.type == kind), None)

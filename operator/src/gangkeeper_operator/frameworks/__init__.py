@@ -1,0 +1,1 @@
+"""From a spec to the variables that each framework reads. One file per framework."""

@@ -1,0 +1,57 @@
+"""PyTorch, for a bare `python` command and for a flagless torchrun."""
+
+from gangkeeper import layout
+from gangkeeper_operator.api.spec import Spec
+from gangkeeper_operator.frameworks.base import Framework, Launch
+
+_ASYNC_ERROR_MODES = {"Disabled": "0", "TearDown": "1", "CleanUpOnly": "2", "SkipCleanUp": "3"}
+_RECORDED_COLLECTIVES = "2000"
+
+
+class PyTorch(Framework):
+    synonyms = (
+        ("MASTER_ADDR", "PET_MASTER_ADDR"),
+        ("MASTER_PORT", "PET_MASTER_PORT"),
+        ("TORCH_NCCL_ASYNC_ERROR_HANDLING", "NCCL_ASYNC_ERROR_HANDLING"),
+        ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"),
+        ("TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"),
+    )
+
+    def host_variables(self, spec: Spec, host: int, shared_dir: str) -> dict[str, str]:
+        mode = _ASYNC_ERROR_MODES[spec.async_error_handling]
+        dump_prefix = f"{shared_dir}/flight-recorder-rank-"
+        # Lightning takes LOCAL_RANK to mean that somebody else has started the local ranks.
+        alone = {"LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "1"} if spec.ranks_per_host == 1 else {}
+        return {
+            **super().host_variables(spec, host, shared_dir),
+            # The command runs once per host. torchrun overwrites these for its workers.
+            "RANK": str(host),
+            "WORLD_SIZE": str(spec.hosts),
+            "NODE_RANK": str(host),
+            **alone,
+            "PET_NNODES": str(spec.hosts),
+            "PET_NODE_RANK": str(host),
+            "PET_NPROC_PER_NODE": str(spec.ranks_per_host),
+            "TORCH_NCCL_ASYNC_ERROR_HANDLING": mode,
+            "NCCL_ASYNC_ERROR_HANDLING": mode,
+            # Defaults have changed between releases, so none is relied on.
+            "TORCH_NCCL_ENABLE_MONITORING": "1",
+            "TORCH_NCCL_DUMP_ON_TIMEOUT": "1",
+            "TORCH_FR_BUFFER_SIZE": _RECORDED_COLLECTIVES,
+            "TORCH_NCCL_TRACE_BUFFER_SIZE": _RECORDED_COLLECTIVES,
+            "TORCH_FR_DUMP_TEMP_FILE": dump_prefix,
+            "TORCH_NCCL_DEBUG_INFO_TEMP_FILE": dump_prefix,
+        }
+
+    def launch_variables(self, spec: Spec, launch: Launch) -> dict[str, str]:
+        backstop = str(spec.collective_seconds)
+        return {
+            **super().launch_variables(spec, launch),
+            "MASTER_ADDR": launch.address,
+            "MASTER_PORT": str(launch.port),
+            "PET_MASTER_ADDR": launch.address,
+            "PET_MASTER_PORT": str(launch.port),
+            layout.COLLECTIVE_TIMEOUT: backstop,
+            # This is about the watchdog's own thread, which a long CUDA call can hold up.
+            "TORCH_NCCL_HEARTBEAT_TIMEOUT_SEC": str(max(480, spec.collective_seconds)),
+        }

@@ -1,0 +1,1 @@
+"""From a TrainingJob to its Service and Pods."""

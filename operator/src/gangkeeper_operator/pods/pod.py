@@ -1,0 +1,101 @@
+"""One host's Pod: the user's template, with as little changed as will do."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from gangkeeper import layout
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.base import Json
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.frameworks import environment
+from gangkeeper_operator.frameworks.base import Launch
+from gangkeeper_operator.pods import metadata, sidecar
+
+SHELL = "/bin/sh"
+_PYTHON = re.compile(r"([\w./-]*/)?python[\d.]*")
+
+
+def build(
+    job: TrainingJob, host: int, settings: sidecar.Settings, *, suffix: str, wrap: bool
+) -> Json:
+    template = job.spec.template.to_json()
+    spec = template["spec"]
+    hostname = names.hostname(job.metadata.name, host)
+
+    spec["restartPolicy"] = "Never"
+    spec["hostname"] = hostname
+    spec["subdomain"] = spec.get("subdomain") or job.metadata.name
+    if spec.get("hostNetwork"):
+        spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
+    if not spec.get("hostPID"):
+        # So that work in the pod's other containers is seen.
+        spec.setdefault("shareProcessNamespace", True)
+    spec["initContainers"] = [sidecar.container(settings, spec), *spec.get("initContainers", [])]
+    spec["volumes"] = spec.get("volumes", []) + sidecar.volumes()
+    _avoid_nodes(spec, job.status.avoided_nodes)
+
+    trainer = next(each for each in spec["containers"] if each["name"] == job.spec.trainer.name)
+    # Pods of different ages share a wrapped gang, and `$(MASTER_PORT)` must agree between them.
+    port = job.spec.port if wrap else names.rendezvous_port(job.spec.port, job.status.attempt)
+    launch = Launch(job.status.attempt, first_host_name(job), port)
+    trainer["env"] = environment.for_pod(job.spec, host, launch, sidecar.SHARED_DIR)
+    trainer["volumeMounts"] = [*trainer.get("volumeMounts", []), dict(sidecar.SHARED_MOUNT)]
+    _add_shared_memory(spec, trainer)
+    if wrap:
+        _wrap(spec, trainer)
+
+    theirs = template.get("metadata", {})
+    ours = metadata.owned_by(job, f"{hostname}-{suffix}")
+    ours["labels"] = {**theirs.get("labels", {}), **ours["labels"], names.HOST_LABEL: str(host)}
+    ours["annotations"] = {
+        names.DEFAULT_CONTAINER_ANNOTATION: trainer["name"],
+        **theirs.get("annotations", {}),
+        names.TRAINER_ANNOTATION: trainer["name"],
+        names.FIRST_ATTEMPT_ANNOTATION: str(job.status.attempt),
+        names.WRAPPED_ANNOTATION: str(wrap).lower(),
+    }
+    if "finalizers" in theirs:
+        ours["finalizers"] = theirs["finalizers"]
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": ours, "spec": spec}
+
+
+def first_host_name(job: TrainingJob) -> str:
+    subdomain = job.spec.template.spec.subdomain or job.metadata.name
+    return f"{names.hostname(job.metadata.name, 0)}.{subdomain}"
+
+
+def _wrap(spec: Json, trainer: Json) -> None:
+    command = trainer["command"]
+    if _PYTHON.fullmatch(command[0]):
+        # An image that runs Python directly may have no shell.
+        launcher = [command[0], "-S", f"{sidecar.SHARED_DIR}/{layout.PYTHON_ENTRY}"]
+    else:
+        launcher = [SHELL, f"{sidecar.SHARED_DIR}/{layout.SHELL_ENTRY}"]
+    trainer["command"] = launcher + command
+    trainer["env"].append({"name": layout.SHARED_DIR, "value": sidecar.SHARED_DIR})
+    kinds = {"network": spec.get("hostNetwork"), "processes": spec.get("hostPID")}
+    if shared := ",".join(kind for kind, is_shared in kinds.items() if is_shared):
+        trainer["env"].append({"name": layout.NODE_NAMESPACES, "value": shared})
+
+
+def _add_shared_memory(spec: Json, trainer: Json) -> None:
+    """The default 64 MB is too little for NCCL and for data loaders."""
+    mounted = {posixpath.normpath(mount["mountPath"]) for mount in trainer["volumeMounts"]}
+    if not mounted & {"/dev/shm", "/dev"} and not spec.get("hostIPC"):
+        spec["volumes"].append({"name": names.SHM_VOLUME, "emptyDir": {"medium": "Memory"}})
+        trainer["volumeMounts"].append({"name": names.SHM_VOLUME, "mountPath": "/dev/shm"})
+
+
+def _avoid_nodes(spec: Json, nodes: Sequence[str]) -> None:
+    """A node that has just died is still Ready for most of a minute, and would get the pod."""
+    if not nodes:
+        return
+    affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
+    required["nodeSelectorTerms"] = required.get("nodeSelectorTerms") or [{}]
+    # Terms are alternatives, so each needs the rule. A field rule takes one value only.
+    for term in required["nodeSelectorTerms"]:
+        term["matchFields"] = term.get("matchFields", []) + [
+            {"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in nodes
+        ]
