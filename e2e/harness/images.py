@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from e2e.harness import paths
+from e2e.harness import layers, paths
 from e2e.harness.progress import step
 from e2e.harness.shell import Argument, Result, run
 
@@ -32,8 +32,8 @@ class Image:
         return f"{self.repository}:{self.tag}"
 
     @property
-    def archive(self) -> Path:
-        return paths.IMAGE_ARCHIVES / self.name / f"{self.tag}.tar"
+    def index_file(self) -> Path:
+        return paths.IMAGE_INDEXES / self.name / f"{self.tag}.json"
 
 
 def base_image() -> Image:
@@ -95,16 +95,15 @@ def build(image: Image, context: Path, *options: Argument) -> None:
     for reference in _buildah("images", "--format={{.Name}}:{{.Tag}}").stdout.split():
         if reference.startswith(f"{image.repository}:") and reference != image.reference:
             _buildah("rmi", reference, check=False)
+    # An interrupted build leaves working containers, which hold on to their layers.
+    _buildah("rm", "--all", check=False)
     _buildah("rmi", "--prune", check=False)
 
 
 def export(image: Image) -> None:
-    """Write the archive that nodes import, in place of the image's earlier ones."""
-    shutil.rmtree(image.archive.parent, ignore_errors=True)
-    image.archive.parent.mkdir(parents=True)
-    unfinished = image.archive.with_suffix(".unfinished")
-    _buildah("push", image.reference, f"docker-archive:{unfinished}:{image.reference}")
-    unfinished.rename(image.archive)
+    """Make a built image ready for nodes to load, in place of its earlier tags."""
+    _buildah("push", "--disable-compression", image.reference, f"oci:{paths.IMAGE_LAYOUT}")
+    layers.keep_pushed_image(image.index_file, image.reference)
 
 
 def _from_instructions(
@@ -114,7 +113,7 @@ def _from_instructions(
     *other_inputs: str,
 ) -> Image:
     image = Image(name, digest(instructions, *other_inputs))
-    if not image.archive.exists():
+    if not image.index_file.exists():
         with step(f"Building the {name} image"), tempfile.TemporaryDirectory() as folder:
             context = Path(folder)
             (context / "Dockerfile").write_text(instructions)

@@ -1,10 +1,11 @@
 """What makes a host a Kubernetes node: containerd, the kubelet and kube-proxy."""
 
 import json
+import tempfile
 from pathlib import Path
 from typing import Any
 
-from e2e.harness import cgroups, network, paths
+from e2e.harness import cgroups, layers, network, paths
 from e2e.harness.host import Host
 from e2e.harness.images import Image
 
@@ -42,8 +43,12 @@ def join_cluster(host: Host) -> None:
 
 
 def load_image(host: Host, image: Image) -> None:
-    if image.reference not in _image_references(host):
-        host.run(*CTR, "images", "import", image.archive)
+    if image.reference in host.run(*CTR, "images", "list", "--quiet").stdout.split():
+        return
+    present = host.run(*CTR, "content", "list", "--quiet").stdout.split()
+    with tempfile.NamedTemporaryFile(dir=host.folder) as archive:
+        layers.write_archive(image.index_file, archive, omitted_digests=present)
+        host.run(*CTR, "images", "import", archive.name)
 
 
 def remove_other_tags(host: Host, image: Image) -> None:
@@ -57,10 +62,6 @@ def remove_other_tags(host: Host, image: Image) -> None:
             host.run(
                 *CTR, "images", "remove", *([reference] if image.reference in names else names)
             )
-
-
-def _image_references(host: Host) -> list[str]:
-    return host.run(*CTR, "images", "list", "--quiet").stdout.split()
 
 
 def _mount_private_folders(host: Host) -> None:

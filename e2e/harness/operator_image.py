@@ -21,13 +21,15 @@ def operator_image() -> Image:
     base = images.base_image()
     dependencies = Image("dependencies", images.digest(base.tag, *_contents(DEPENDENCY_INPUTS)))
     image = Image("gangkeeper", images.digest(dependencies.tag, *_contents(SOURCE_INPUTS)))
-    if image.archive.exists():
+    if image.index_file.exists():
         return image
-    with step("Building the gangkeeper image"), _pip_settings() as mounts:
-        options = ("--layers", f"--build-arg=BASE_IMAGE={base.reference}", *mounts)
+    with step("Building the gangkeeper image"):
+        options = ("--layers", f"--build-arg=BASE_IMAGE={base.reference}")
+        # The one stage that downloads. Without a tag of its own it would be pruned.
         if not images.is_stored(dependencies):
-            # A stage without a tag of its own would be pruned, and its cache with it.
-            images.build(dependencies, paths.REPOSITORY, "--target=dependencies", *options)
+            with _pip_settings() as mounts:
+                stage = ("--target=dependencies", *mounts)
+                images.build(dependencies, paths.REPOSITORY, *stage, *options)
         images.build(image, paths.REPOSITORY, *options)
         images.export(image)
     return image

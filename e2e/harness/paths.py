@@ -9,7 +9,8 @@ CHART = REPOSITORY / "charts" / "gangkeeper"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gangkeeper-e2e"
 CONDA = CACHE / "conda"
 IMAGE_STORE = CACHE / "image-store"
-IMAGE_ARCHIVES = CACHE / "images"
+IMAGE_LAYOUT = CACHE / "image-layout"
+IMAGE_INDEXES = CACHE / "image-indexes"
 
 # Everything under RUN belongs to one cluster and goes with it.
 RUN = CACHE / "run"
