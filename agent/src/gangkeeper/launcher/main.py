@@ -127,7 +127,12 @@ class Launcher:
                 self._has_shown_error = True
                 print(f"gangkeeper: {traceback.format_exc()}", file=sys.stderr)
             code = self._attempt.own_exit_code
-            return {"attempt": self._attempt.number, "exitCode": code, "step": None, "failure": None}
+            return {
+                "attempt": self._attempt.number,
+                "exitCode": code,
+                "step": None,
+                "failure": None,
+            }
 
     def _wait(self) -> None:
         stopping = self._busy and self._attempt is not None and self._attempt.family.is_stopping

@@ -26,7 +26,7 @@ class Meter:
         self._previous, self._in_uninterruptible_io = None, False
 
     def sample(self, waiting_pids: Collection[int]) -> None:
-        """A rank that waits in a collective may spin, so its use is left out."""
+        """A rank that waits in a collective may spin, so its CPU time is left out."""
         readings = {("networkBytes", 0): self._network_bytes()}
         self._in_uninterruptible_io = False
         for process in self._pod_processes():
@@ -36,7 +36,7 @@ class Meter:
                 self._in_uninterruptible_io = True
         if self._previous is not None:
             for (name, pid), reading in readings.items():
-                if pid not in waiting_pids:
+                if name != "cpuSeconds" or pid not in waiting_pids:
                     self._totals[name] += max(0, reading - self._previous.get((name, pid), 0))
         self._previous = readings
 

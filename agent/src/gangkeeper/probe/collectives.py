@@ -12,12 +12,15 @@ from gangkeeper import slot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import CodeType
     from typing import Any
 
     from gangkeeper.probe.rank import Rank
 
+_GLOO_RECORDER, _NCCL_RECORDER = "_dump_fr_trace_json", "_dump_nccl_trace_json"
 _BLOCKING_FILES = ("torch/distributed/distributed_c10d.py", "torch/distributed/rendezvous.py")
-_RECORDERS = ("_dump_fr_trace_json", "_dump_nccl_trace_json")
+_FOLDERS_THAT_MAY_WAIT = ("torch/distributed/", "torch/autograd/", "torch/nn/parallel/")
+_IDLE_CPU_SECONDS = 0.02
 
 
 class Sampler:
@@ -25,7 +28,8 @@ class Sampler:
         self._c10d = c10d
         self._sequences: dict[str, int] = {}
         self._completed = 0
-        self._position: tuple[str, int, int] | None = None
+        self._position: tuple[CodeType, int] | None = None
+        self._cpu_seconds = 0.0
 
     def __call__(self, rank: Rank) -> None:
         rank.facts["waiting"] = self._sample(rank)
@@ -39,16 +43,24 @@ class Sampler:
                 rank.facts["rank"] = self._c10d._world.default_pg.rank()
             return False
         # The rest is read only from a rank that has gone quiet: torch keeps it without a lock.
-        counters = _read_recorders()
-        completed = sum(done for _, done in counters)
+        gloo, nccl = _read_recorder(_GLOO_RECORDER), _read_recorder(_NCCL_RECORDER)
+        completed = sum(done for _, done in gloo + nccl)
         if completed != self._completed:
             self._completed = completed
             rank.cells[slot.ADVANCED_AT] = time.monotonic()
+
         earlier, self._position = self._position, _main_thread_position()
+        earlier_cpu, self._cpu_seconds = self._cpu_seconds, time.process_time()
         if self._position is None or self._position != earlier:
             return False  # It may have a collective open, but it runs code meanwhile.
-        pending = any(enqueued > done for enqueued, done in counters)
-        return pending or self._position[0].endswith(_BLOCKING_FILES)
+        code = self._position[0]
+        if code.co_filename.endswith(_BLOCKING_FILES) or _has_pending(nccl):
+            return True
+        # Gloo's collectives finish out of order, so its last completed one may stay behind for
+        # good. But a rank that really waits for gloo sleeps, in a place that can wait.
+        asleep = self._cpu_seconds - earlier_cpu < _IDLE_CPU_SECONDS
+        in_torch = any(folder in code.co_filename for folder in _FOLDERS_THAT_MAY_WAIT)
+        return _has_pending(gloo) and asleep and (in_torch or "wait" in code.co_names)
 
     def _read_sequences(self) -> dict[str, int]:
         sequences = {}
@@ -60,20 +72,21 @@ class Sampler:
         return sequences
 
 
-def _read_recorders() -> list[tuple[int, int]]:
+def _read_recorder(name: str) -> list[tuple[int, int]]:
     """The last enqueued and last completed collective of each group that has had one."""
-    native = sys.modules["torch"]._C._distributed_c10d
+    dump = getattr(sys.modules["torch"]._C._distributed_c10d, name, None)
+    groups = json.loads(dump(False, False)).get("pg_status", {}) if dump else {}
     return [
         (int(status["last_enqueued_collective"]), max(0, int(status["last_completed_collective"])))
-        for recorder in _RECORDERS
-        if hasattr(native, recorder)
-        for status in json.loads(getattr(native, recorder)(False, False))
-        .get("pg_status", {})
-        .values()
+        for status in groups.values()
     ]
 
 
-def _main_thread_position() -> tuple[str, int, int] | None:
+def _has_pending(counters: list[tuple[int, int]]) -> bool:
+    return any(enqueued > completed for enqueued, completed in counters)
+
+
+def _main_thread_position() -> tuple[CodeType, int] | None:
     # A collection inside this call can deadlock some releases of Python 3.11.
     collecting = gc.isenabled()
     gc.disable()
@@ -82,4 +95,4 @@ def _main_thread_position() -> tuple[str, int, int] | None:
     finally:
         if collecting:
             gc.enable()
-    return frame and (frame.f_code.co_filename, frame.f_code.co_firstlineno, frame.f_lasti)
+    return None if frame is None else (frame.f_code, frame.f_lasti)

@@ -28,7 +28,7 @@ class _Finder:
         self._finding.add(name)
         try:
             finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
-            spec = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
+            spec: Any = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
         finally:
             self._finding.discard(name)
         if spec is not None and hasattr(spec.loader, "exec_module"):

@@ -11,6 +11,7 @@ JOB_UID_LABEL = f"{GROUP}/job-uid"
 HOST_LABEL = f"{GROUP}/host"
 FIRST_ATTEMPT_ANNOTATION = f"{GROUP}/first-attempt"
 TRAINER_ANNOTATION = f"{GROUP}/trainer"
+AVOIDED_NODES_ANNOTATION = f"{GROUP}/avoided-nodes"
 WRAPPED_ANNOTATION = f"{GROUP}/wrapped"
 DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
 

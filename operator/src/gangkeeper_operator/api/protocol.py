@@ -44,7 +44,7 @@ DISMISSAL = Desired(attempt=0, mode="Exit", grace_seconds=0)
 
 
 class Usage(Message):
-    """Rising totals for the whole pod, less its waiting ranks."""
+    """Rising totals for the whole pod, less the CPU time of its waiting ranks."""
 
     cpu_seconds: Total = 0
     disk_bytes: Total = 0

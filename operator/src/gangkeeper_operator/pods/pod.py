@@ -55,6 +55,8 @@ def build(
         names.FIRST_ATTEMPT_ANNOTATION: str(job.status.attempt),
         names.WRAPPED_ANNOTATION: str(wrap).lower(),
     }
+    if job.status.avoided_nodes:
+        ours["annotations"][names.AVOIDED_NODES_ANNOTATION] = ",".join(job.status.avoided_nodes)
     if "finalizers" in theirs:
         ours["finalizers"] = theirs["finalizers"]
     return {"apiVersion": "v1", "kind": "Pod", "metadata": ours, "spec": spec}

@@ -1,0 +1,1 @@
+"""The one loop per job: observe, decide, record, act."""

@@ -1,0 +1,31 @@
+"""What a driver needs from the place where one job runs."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.api.status import Status
+from gangkeeper_operator.gang.actions import Announce, CreatePod, DeletePod
+from gangkeeper_operator.gang.observations import Pod, Refusal
+
+
+class BackendError(Exception):
+    """It failed, or may have. The next decision starts from what can be seen then."""
+
+
+class Backend(Protocol):
+    def job(self) -> TrainingJob | None:
+        """The job as last stored. None once it is deleted."""
+
+    def pods(self) -> Sequence[Pod]:
+        """Oldest first. A pod is here from the moment that `create_pods` has made it."""
+
+    async def record(self, job: TrainingJob, status: Status) -> None:
+        """Stores the status, unless the job has changed since `job` was read."""
+
+    async def create_pods(self, job: TrainingJob, pods: Sequence[CreatePod]) -> Refusal | None: ...
+
+    async def delete_pods(self, pods: Sequence[DeletePod]) -> None: ...
+
+    def announce(self, job: TrainingJob, event: Announce) -> None:
+        """Never waits and never fails."""

@@ -1,0 +1,124 @@
+"""Drives one job until it is deleted, or has finished and left no live pod."""
+
+import asyncio
+import contextlib
+import logging
+import random
+
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.api.protocol import Desired
+from gangkeeper_operator.api.status import Status
+from gangkeeper_operator.driver import clock, recording
+from gangkeeper_operator.driver.backend import Backend, BackendError
+from gangkeeper_operator.frameworks import environment
+from gangkeeper_operator.frameworks.base import Launch
+from gangkeeper_operator.gang.actions import Announce, CreatePod, DeletePod, Orders
+from gangkeeper_operator.gang.decide import Decision, decide
+from gangkeeper_operator.gang.memory import Memory
+from gangkeeper_operator.gang.observations import Observations, Refusal
+from gangkeeper_operator.hub.channel import Channel
+from gangkeeper_operator.hub.server import Hub
+from gangkeeper_operator.pods import pod
+
+_TICK_SECONDS = 0.5
+_COALESCE_SECONDS = 0.02
+_MAX_RETRY_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+class Driver:
+    def __init__(self, job_uid: str, backend: Backend, hub: Hub) -> None:
+        self._job_uid = job_uid
+        self._backend = backend
+        self._hub = hub
+        self._woken = asyncio.Event()
+        self._memory: Memory | None = None
+        self._refusal: Refusal | None = None
+        self._written_at = self._committed_at = clock.now()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def run(self) -> None:
+        channel = self._hub.open_channel(self._job_uid, self.wake)
+        failures = 0
+        try:
+            while (job := self._backend.job()) is not None and not self._is_over(job):
+                self._woken.clear()
+                try:
+                    await self._tick(job, channel)
+                except Exception as error:
+                    failures += 1
+                    await self._back_off(job, error, failures)
+                    continue
+                failures = 0
+                await asyncio.sleep(_COALESCE_SECONDS)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._woken.wait(), _TICK_SECONDS)
+        finally:
+            self._hub.close_channel(self._job_uid)
+
+    def _is_over(self, job: TrainingJob) -> bool:
+        pods = self._backend.pods
+        return job.status.stage == "Finished" and all(p.ended or p.written_off for p in pods())
+
+    async def _tick(self, job: TrainingJob, channel: Channel) -> None:
+        seen = Observations(self._backend.pods(), channel.reports, self._refusal)
+        decision = decide(job, self._memory, seen, clock.now())
+        await self._record(job, decision.status)
+        self._memory = decision.memory
+        if decision.status.stage != job.status.stage:
+            self.wake()
+        job = job.model_copy(update={"status": decision.status})
+        channel.publish(_desired(job, decision.orders), decision.orders.members)
+        await self._act(job, decision)
+
+    async def _record(self, job: TrainingJob, status: Status) -> None:
+        now = clock.now()
+        if recording.commits(job.status, status):
+            await self._backend.record(job, status)
+            self._written_at = self._committed_at = now
+        elif recording.is_due(job.status, status, now - self._written_at, now - self._committed_at):
+            self._written_at = now
+            with contextlib.suppress(BackendError):  # Nothing depends on it.
+                await self._backend.record(job, status)
+
+    async def _act(self, job: TrainingJob, decision: Decision) -> None:
+        actions = decision.actions
+        for event in (each for each in actions if isinstance(each, Announce)):
+            log.info("%s: %s: %s", job.title, event.reason, event.message)
+            self._backend.announce(job, event)
+        if deletions := [each for each in actions if isinstance(each, DeletePod)]:
+            await self._backend.delete_pods(deletions)
+        if creations := [each for each in actions if isinstance(each, CreatePod)]:
+            self._refusal = await self._backend.create_pods(job, creations)
+            self.wake()
+
+    async def _back_off(self, job: TrainingJob, error: Exception, failures: int) -> None:
+        if not isinstance(error, BackendError):
+            log.error("%s: a decision failed", job.title, exc_info=error)
+        elif failures > 1:  # A single one is usually an edit that crossed our write.
+            log.warning("%s: will try again: %s", job.title, error)
+        delay = min(_MAX_RETRY_SECONDS, 0.05 * 2 ** min(failures, 10))
+        await asyncio.sleep(delay * random.uniform(0.5, 1))
+
+
+def _desired(job: TrainingJob, orders: Orders) -> Desired:
+    variables = {}
+    if orders.mode == "Run":
+        # An address can't be a stale DNS answer. torchrun can't take an IPv6 one.
+        address = orders.first_host_address
+        if address is None or ":" in address:
+            address = pod.first_host_name(job)
+        port = names.rendezvous_port(job.spec.port, orders.attempt)
+        variables = environment.for_launch(job.spec, Launch(orders.attempt, address, port))
+    return Desired(
+        attempt=orders.attempt,
+        mode=orders.mode,
+        grace_seconds=orders.grace_seconds,
+        termination_grace_seconds=job.spec.termination_grace_seconds,
+        period_seconds=job.spec.heartbeat.period_seconds,
+        environment=variables,
+    )

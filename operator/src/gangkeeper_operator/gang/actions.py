@@ -1,0 +1,41 @@
+"""What a decision asks the driver to do, once its status is recorded."""
+
+from dataclasses import dataclass
+
+from gangkeeper_operator.api.protocol import Mode
+
+
+@dataclass(frozen=True, slots=True)
+class CreatePod:
+    host: int
+    wrap: bool
+
+
+@dataclass(frozen=True, slots=True)
+class DeletePod:
+    uid: str
+    name: str
+    grace_seconds: int  # 0 does not wait for the node to confirm.
+
+
+@dataclass(frozen=True, slots=True)
+class Announce:
+    """An Event, and a line in the operator's log."""
+
+    reason: str
+    message: str
+    warning: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Orders:
+    """The desired state of the gang's launchers."""
+
+    attempt: int
+    mode: Mode
+    grace_seconds: int
+    first_host_address: str | None
+    members: frozenset[str]  # Pod UIDs. Any other pod of the job is dismissed.
+
+
+Action = CreatePod | DeletePod | Announce

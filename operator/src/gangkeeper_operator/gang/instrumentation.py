@@ -1,0 +1,40 @@
+"""The Instrumented condition. Its reason is also the record of whether pods are wrapped."""
+
+from gangkeeper_operator.gang.turn import Turn
+
+_LOSS = "so stalls go unseen and every restart makes new pods"
+_MESSAGES = {
+    "NoCommand": f"the trainer container has no `command` to wrap, {_LOSS}; copy the image's "
+    "entrypoint into `command`",
+    "NoShell": f"the image has no /bin/sh, {_LOSS}; add one, or start `command` with python",
+    "NoPython": f"the image has no Python 3.9 or later with ctypes on its PATH, {_LOSS}; add one",
+}
+
+
+def update(turn: Turn) -> None:
+    known = turn.status.condition("Instrumented")
+    missing = known.reason if known and not turn.wrapped else _discover(turn)
+    if missing:
+        if turn.wrapped:
+            turn.announce("NotInstrumented", _MESSAGES[missing], warning=True)
+        turn.set_condition("Instrumented", False, missing, _MESSAGES[missing])
+    elif (known and known.status == "True") or all(host.launcher for host in turn.hosts):
+        turn.set_condition("Instrumented", True, "Wrapped", "a launcher runs on every host")
+    else:
+        turn.set_condition("Instrumented", None, "NotStarted", "not every launcher has started")
+
+
+def wraps_new_pods(turn: Turn) -> bool:
+    """Without Python, the shell script still holds the command back until the gang is whole."""
+    known = turn.status.condition("Instrumented")
+    return known is None or known.reason not in ("NoCommand", "NoShell")
+
+
+def _discover(turn: Turn) -> str | None:
+    if not turn.spec.trainer.command:
+        return "NoCommand"
+    if turn.status.stage != "Assembling":
+        return None
+    if any(pod.exit and pod.exit.no_shell for pod in turn.pods):
+        return "NoShell"
+    return "NoPython" if any(host.no_python for host in turn.hosts) else None

@@ -1,0 +1,27 @@
+"""What one decision passes to the next without recording it.
+
+It may be lost at any time. Losing it only ever makes the operator wait longer.
+"""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+
+from gangkeeper_operator.gang.activity import Activity
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    since: float  # No clock counts from before this.
+    last_decision: float
+    # When each state of affairs that still holds was first seen.
+    timers: Mapping[Hashable, float] = field(default_factory=dict)
+    activity: Mapping[tuple[str, int], Activity] = field(default_factory=dict)  # By pod, attempt.
+    # Hosts whose pods we have deleted since the incident. None if we did not see it happen.
+    deleted: frozenset[int] | None = None
+
+
+def recall(memory: Memory | None, now: float, silence_seconds: float) -> Memory:
+    """Starts afresh after a gap in our own attention, when hosts may have spoken unheard."""
+    if memory is None or now - memory.last_decision > max(1.5, silence_seconds / 3):
+        return Memory(since=now, last_decision=now)
+    return memory

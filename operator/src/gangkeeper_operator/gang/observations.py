@@ -1,0 +1,73 @@
+"""What the backend and the hub can see of one job."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gangkeeper_operator.api.protocol import Report
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    """How a pod's trainer container ended, or how the pod failed before it could start."""
+
+    code: int | None
+    time: float = 0
+    detail: str = ""
+    no_shell: bool = False  # It could not start, since the image lacks the shell that wraps it.
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    uid: str
+    name: str
+    host: int
+    first_attempt: int = 0
+    wrapped: bool = True
+    scheduled: bool = True
+    node: str | None = None
+    address: str | None = None
+    node_down: bool = False
+    unschedulable: bool = False
+    avoids_nodes: bool = False  # It was made while the job avoided some.
+    waiting_for: str | None = None  # In Kubernetes' words.
+    sidecar_running: bool = False
+    trainer_started: bool = False
+    exit: Exit | None = None
+    ended: bool = False  # No container runs, or ever will.
+    disruption: str | None = None  # Why Kubernetes is taking it away.
+    deletion_grace: int | None = None  # Set once it is being deleted.
+
+    @property
+    def deleting(self) -> bool:
+        return self.deletion_grace is not None
+
+    @property
+    def leaving(self) -> bool:
+        return self.deleting or self.disruption is not None
+
+    @property
+    def written_off(self) -> bool:
+        """Deleted, with nothing more to wait for. A finalizer may keep the object for a while."""
+        return self.deleting and (self.ended or self.deletion_grace == 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Heard:
+    report: Report
+    time: float
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """The last time that the API server would not create one of the job's objects."""
+
+    message: str
+    time: float
+    invalid: bool = False  # Asking again won't help.
+
+
+@dataclass(frozen=True, slots=True)
+class Observations:
+    pods: Sequence[Pod] = ()  # Oldest first.
+    reports: Mapping[str, Heard] = field(default_factory=dict)  # By pod UID.
+    refusal: Refusal | None = None

@@ -1,0 +1,86 @@
+"""Makes sure that nothing of the old attempt runs, and settles what really happened to it."""
+
+from gangkeeper_operator.gang import faults, finished, incidents
+from gangkeeper_operator.gang.faults import Fault
+from gangkeeper_operator.gang.hosts import Host
+from gangkeeper_operator.gang.observations import Pod
+from gangkeeper_operator.gang.turn import Turn
+
+
+def advance(turn: Turn) -> None:
+    if fault := _better_account(turn):
+        incidents.reclassify(turn, fault)
+    stopped = [_stop(turn, host, host.pod) for host in turn.hosts if host.pod]
+    if not all(stopped):
+        return
+    incident = turn.status.incidents[-1]
+    if incident.action == "Fail":
+        limit = turn.spec.restart.max_restarts
+        message = f"{incident.reason} after {turn.status.restarts} of {limit} restarts"
+        finished.fail(turn, "RestartLimitReached", f"{message}: {incident.message}")
+    else:
+        turn.status.stage = "Assembling"
+        turn.status.launch_time = turn.status.succeeded_hosts = None
+
+
+def grace_seconds(turn: Turn) -> int:
+    """A sharded emergency checkpoint needs every host, so an eviction gives them all its time."""
+    incidents = turn.status.incidents
+    if incidents and incidents[-1].reason == "Disrupted":
+        return turn.spec.termination_grace_seconds
+    return turn.spec.restart.grace_period_seconds
+
+
+def has_stopped(turn: Turn, host: Host) -> bool:
+    pod, launcher = host.pod, host.launcher
+    if pod is None or pod.exit is not None or pod.ended:
+        return True
+    if pod.wrapped and turn.status.launch_time is None:
+        return True
+    return launcher is not None and launcher.seen >= turn.status.attempt and not launcher.busy
+
+
+def _stop(turn: Turn, host: Host, pod: Pod) -> bool:
+    """Presses the host to stop, and says whether it has."""
+    incident = turn.status.incidents[-1]
+    if incident.reason == "HostLost" and incident.pod == pod.name:
+        turn.abandon(pod)
+        return False
+    if has_stopped(turn, host):
+        return True
+    grace = grace_seconds(turn)
+    waited = turn.held_for(("stopping", pod.uid, incident.attempt))
+    if turn.is_lost(host):
+        turn.abandon(pod)
+    elif pod.deleting or not turn.wrapped:
+        turn.remove(pod, grace)
+    elif waited > grace + turn.spec.heartbeat.silence_seconds and (host.heard or host.unreachable):
+        turn.remove(pod, 1)
+    return False
+
+
+def _better_account(turn: Turn) -> Fault | None:
+    """Peers often crash before the eviction or the dead host that caused it is seen."""
+    incident = turn.status.incidents[-1]
+    if incident.reason == "Disrupted" or turn.status.launch_time is None:
+        return None
+    unfinished = turn.unfinished()
+    if fault := faults.disruption([host for host in unfinished if _left_by_itself(turn, host)]):
+        return fault
+    if incident.reason == "HostLost":
+        return None
+    for host in unfinished:
+        reported_failure = host.run is not None and host.run.failure is not None
+        if turn.is_lost(host) and not has_stopped(turn, host) and not reported_failure:
+            return faults.lost(host, "the attempt broke without it")
+    # An unwrapped pod that we delete, or that has gone, would give a worse account.
+    if incident.reason == "TrainerFailed" and turn.wrapped and turn.deleted == frozenset():
+        return faults.failure(unfinished, wrapped=True)
+    return None
+
+
+def _left_by_itself(turn: Turn, host: Host) -> bool:
+    if host.pod and host.pod.disruption:
+        return True
+    # An operator that took over midway can't tell its predecessor's deletions from others'.
+    return turn.deleted is not None and host.index not in turn.deleted

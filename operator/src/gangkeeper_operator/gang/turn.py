@@ -1,0 +1,146 @@
+"""The working state of one decision. Its inputs are never changed."""
+
+from collections.abc import Hashable
+from typing import Literal
+
+from gangkeeper_operator.api.base import printable, timestamp
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.api.status import MAX_AVOIDED_NODES, Condition
+from gangkeeper_operator.gang import activity
+from gangkeeper_operator.gang.actions import Action, Announce, DeletePod
+from gangkeeper_operator.gang.hosts import Host, parse_ranges
+from gangkeeper_operator.gang.memory import Memory
+from gangkeeper_operator.gang.observations import Observations, Pod
+
+# Added to the silence limit for a sidecar that this operator has never heard: the Service takes
+# a while to find a new operator, and a new sidecar a while to start.
+FIRST_CONTACT_SECONDS = 20
+# Added to a pod's grace period before we stop waiting for its node to confirm a deletion.
+CONFIRMATION_SECONDS = 10
+
+
+class Turn:
+    def __init__(self, job: TrainingJob, memory: Memory, seen: Observations, now: float) -> None:
+        self.spec = job.spec
+        self.status = job.status.model_copy()  # Shallow: replace its lists, don't change them.
+        self.seen = seen
+        self.now = now
+        self.since = memory.since
+        self.deleted = memory.deleted
+        self.actions: list[Action] = []
+        self._generation = job.metadata.generation or 0
+        self._memory = memory
+        self._timers: dict[Hashable, float] = {}
+        self._activity: dict[tuple[str, int], activity.Activity] = {}
+        self.dismissed: set[str] = set()
+
+        self.pods = [pod for pod in seen.pods if not pod.written_off]
+        members: dict[int, Pod] = {}
+        for pod in self.pods:
+            members.setdefault(pod.host, pod)
+        # While it is being stopped, the attempt of the incident is still the one to judge.
+        stopping = self.status.stage == "Stopping"
+        attempt = self.status.incidents[-1].attempt if stopping else self.status.attempt
+        self.hosts = [self._host(i, members.get(i), attempt) for i in range(self.spec.hosts)]
+        self._hears_any = any(host.heard for host in self.hosts)
+
+    @property
+    def memory(self) -> Memory:
+        return Memory(self.since, self.now, self._timers, self._activity, self.deleted)
+
+    @property
+    def wrapped(self) -> bool:
+        """Whether launchers run the commands. If not, each pod runs its command once."""
+        condition = self.status.condition("Instrumented")
+        return condition is None or condition.reason not in ("NoCommand", "NoShell", "NoPython")
+
+    def unfinished(self) -> list[Host]:
+        succeeded = parse_ranges(self.status.succeeded_hosts)
+        return [host for host in self.hosts if host.index not in succeeded]
+
+    def is_lost(self, host: Host) -> bool:
+        """For a gang with nothing left to protect. If all are silent, it is we who are cut off."""
+        return host.node_is_down or (host.silent and self._hears_any)
+
+    def held_for(self, key: Hashable) -> float:
+        """Seconds for which every decision has asked about `key`."""
+        return self.now - self._timers.setdefault(key, self._memory.timers.get(key, self.now))
+
+    def announce(self, reason: str, message: str, *, warning: bool = False) -> None:
+        self.actions.append(Announce(reason, printable(message, 1000), warning))
+
+    def set_condition(self, kind: str, holds: bool | None, reason: str, message: str) -> None:
+        value: Literal["True", "False", "Unknown"] = (
+            "Unknown" if holds is None else "True" if holds else "False"
+        )
+        old = self.status.condition(kind)
+        new = Condition(
+            type=kind,
+            status=value,
+            reason=reason,
+            message=printable(message, 1000),
+            last_transition_time=(
+                old.last_transition_time if old and old.status == value else timestamp(self.now)
+            ),
+            observed_generation=self._generation,
+        )
+        others = [new if each is old else each for each in self.status.conditions]
+        self.status.conditions = others if old else [*others, new]
+
+    def remove(self, pod: Pod, grace_seconds: int) -> None:
+        """Deletes the pod, and by force if its node does not confirm. Call until it is gone."""
+        if pod.deletion_grace is None:
+            self._delete(pod, max(1, grace_seconds))
+        elif self.held_for(("deleting", pod.uid)) > pod.deletion_grace + CONFIRMATION_SECONDS:
+            self._delete(pod, 0)
+
+    def abandon(self, pod: Pod) -> None:
+        """For a pod on a dead host, which would never confirm. New pods keep off its node."""
+        self._delete(pod, 0)
+        if pod.node and pod.node not in self.status.avoided_nodes:
+            self.status.avoided_nodes = [*self.status.avoided_nodes, pod.node][-MAX_AVOIDED_NODES:]
+
+    def _delete(self, pod: Pod, grace_seconds: int) -> None:
+        self.actions.append(DeletePod(pod.uid, pod.name, grace_seconds))
+        if grace_seconds == 0:
+            self.dismissed.add(pod.uid)
+        if self.deleted is not None:
+            self.deleted |= {pod.host}
+
+    def _host(self, index: int, pod: Pod | None, attempt: int) -> Host:
+        if pod is None:
+            return Host(index)
+        limit = self.spec.heartbeat.silence_seconds
+        # A sidecar that the kubelet is restarting is quiet for a reason, on a live host.
+        running_for = self.held_for(("sidecar", pod.uid)) if pod.sidecar_running else 0
+        heard = self.seen.reports.get(pod.uid)
+        if heard is None:
+            patience = limit + FIRST_CONTACT_SECONDS
+            unreachable = self.now - self.since >= patience
+            return Host(index, pod, unreachable=unreachable, silent=running_for >= patience)
+
+        launcher = heard.report.launcher
+        run = (
+            launcher.run if launcher and launcher.run and launcher.run.attempt == attempt else None
+        )
+        as_of = heard.time - heard.report.launcher_age
+        worked_at = as_of
+        if run is not None:
+            key, stall_seconds = (pod.uid, attempt), self.spec.timeouts.stall_seconds
+            last = self._memory.activity.get(key)
+            self._activity[key] = activity.update(last, run.usage, as_of, stall_seconds)
+            worked_at = self._activity[key].worked_at
+        unreachable = self.now - max(heard.time, self.since) >= limit
+        return Host(
+            index,
+            pod,
+            launcher,
+            run,
+            as_of,
+            no_python=heard.report.no_python,
+            heard=self.now - heard.time < limit,
+            watched=launcher is not None and self.now - as_of < limit,
+            unreachable=unreachable,
+            silent=unreachable and running_for >= limit,
+            worked_at=worked_at,
+        )

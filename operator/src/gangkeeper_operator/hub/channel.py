@@ -1,0 +1,65 @@
+"""One job's line to its agents."""
+
+import asyncio
+from collections.abc import Callable
+
+from gangkeeper_operator.api.protocol import DISMISSAL, Desired, Report
+from gangkeeper_operator.gang.observations import Heard
+
+
+class Channel:
+    def __init__(self, wake: Callable[[], None]) -> None:
+        self.reports: dict[str, Heard] = {}
+        self.is_closed = False
+        self._wake = wake
+        self._text: str | None = None
+        self._members: frozenset[str] = frozenset()
+        self._former_members: set[str] = set()
+        self._changed = asyncio.Event()
+
+    def hear(self, pod_uid: str, report: Report, now: float) -> None:
+        if pod_uid in self._former_members:
+            return
+        last = self.reports.get(pod_uid)
+        self.reports[pod_uid] = Heard(report, now)
+        if last is None or _news(last.report) != _news(report):
+            self._wake()
+
+    def publish(self, desired: Desired, members: frozenset[str]) -> None:
+        text = desired.model_dump_json()
+        if (text, members) == (self._text, self._members):
+            return
+        for pod_uid in self._members - members:
+            self._former_members.add(pod_uid)
+            self.reports.pop(pod_uid, None)
+        self._former_members -= members
+        self._text, self._members = text, members
+        self._notify()
+
+    def close(self) -> None:
+        self.is_closed = True
+        self._notify()
+
+    def message_for(self, pod_uid: str) -> str | None:
+        if pod_uid in self._former_members:
+            return DISMISSAL.model_dump_json()
+        return self._text if pod_uid in self._members else None
+
+    def next_change(self) -> asyncio.Event:
+        """Take this before `message_for`, so that no change falls between the two."""
+        return self._changed
+
+    def _notify(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+
+def _news(report: Report) -> object:
+    """What is worth a decision at once. Deciding per heartbeat would be quadratic in hosts."""
+    launcher = report.launcher
+    run = launcher.run if launcher else None
+    return (
+        report.no_python,
+        launcher and (launcher.seen, launcher.busy),
+        run and (run.attempt, run.exit_code, run.failure is None, run.step is None),
+    )

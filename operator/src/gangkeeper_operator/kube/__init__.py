@@ -1,0 +1,1 @@
+"""The Kubernetes backend: kopf watches, and the API client writes."""

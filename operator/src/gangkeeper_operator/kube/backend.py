@@ -1,0 +1,158 @@
+"""One job's backend on a cluster."""
+
+import asyncio
+import contextlib
+import secrets
+from collections.abc import Sequence
+
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.base import printable
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.api.status import Status
+from gangkeeper_operator.driver import clock
+from gangkeeper_operator.gang.actions import Announce, CreatePod, DeletePod
+from gangkeeper_operator.gang.observations import Pod, Refusal
+from gangkeeper_operator.kube import projection
+from gangkeeper_operator.kube.cache import Cache
+from gangkeeper_operator.kube.client import ApiError, Client
+from gangkeeper_operator.kube.events import Events
+from gangkeeper_operator.pods import pod, service, sidecar
+
+_BATCH = 16
+# No vowels, as in Kubernetes' own suffixes, so that they spell no words.
+_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+
+
+class KubeBackend:
+    def __init__(
+        self,
+        job: TrainingJob,
+        client: Client,
+        cache: Cache,
+        events: Events,
+        settings: sidecar.Settings,
+    ) -> None:
+        self._first_seen = job
+        self._uid = job.metadata.uid or ""
+        self._client = client
+        self._cache = cache
+        self._events = events
+        self._settings = settings
+        namespace = f"namespaces/{job.metadata.namespace}"
+        self._core_path = f"/api/v1/{namespace}"
+        self._job_path = f"/apis/{names.API_VERSION}/{namespace}/{names.PLURAL}/{job.metadata.name}"
+        self._warned: set[tuple[int, str]] = set()
+
+    def job(self) -> TrainingJob | None:
+        return self._cache.jobs.get(self._uid)
+
+    def pods(self) -> Sequence[Pod]:
+        return self._cache.pods_of(self._first_seen)
+
+    async def record(self, job: TrainingJob, status: Status) -> None:
+        body = {
+            "apiVersion": names.API_VERSION,
+            "kind": names.KIND,
+            "metadata": job.metadata.to_json(),
+            "status": status.to_json(),
+        }
+        try:
+            self._cache.see_job(await self._client.call("PUT", f"{self._job_path}/status", body))
+        except ApiError as error:
+            if error.status in (404, 409):
+                await self._reread_job()
+            raise
+
+    async def create_pods(self, job: TrainingJob, pods: Sequence[CreatePod]) -> Refusal | None:
+        # Pods vanish with a job that is being deleted, and we may hear of them first.
+        await self._reread_job()
+        if self.job() is None:
+            return None
+        try:
+            await self._ensure_service(job)
+            # One goes ahead alone, so that a bad template is refused once and not once per host.
+            await self._create_pod(job, pods[0])
+            for start in range(1, len(pods), _BATCH):
+                batch = (self._create_pod(job, each) for each in pods[start : start + _BATCH])
+                for outcome in await asyncio.gather(*batch, return_exceptions=True):
+                    if outcome is not None:
+                        raise outcome
+        except ApiError as error:
+            message = printable(str(error), 900)
+            self._warn_once(job, "FailedCreate", message)
+            # Admission policies and webhooks use these codes too, and their refusals may pass.
+            invalid = error.status in (400, 422) and "denied" not in message
+            return Refusal(message, clock.now(), invalid)
+        return None
+
+    async def delete_pods(self, pods: Sequence[DeletePod]) -> None:
+        for start in range(0, len(pods), _BATCH):
+            await asyncio.gather(*map(self._delete_pod, pods[start : start + _BATCH]))
+
+    def announce(self, job: TrainingJob, event: Announce) -> None:
+        self._events.post(job, event)
+
+    async def _reread_job(self) -> None:
+        try:
+            body = await self._client.call("GET", self._job_path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        else:
+            self._cache.see_job(body)
+            if body["metadata"]["uid"] == self._uid:
+                return
+        self._cache.jobs.delete(self._uid)
+
+    async def _ensure_service(self, job: TrainingJob) -> None:
+        path = f"{self._core_path}/services"
+        try:
+            existing = await self._client.call("GET", f"{path}/{job.metadata.name}")
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            await self._client.call("POST", path, service.build(job))
+            return
+        owner = projection.owner_uid(existing)
+        brought_their_own = job.spec.template.spec.subdomain and owner is None
+        if owner != self._uid and not brought_their_own:
+            raise ApiError(
+                409,
+                f"the Service {job.metadata.name} exists and does not belong to this job; delete "
+                "it, rename the job, or name it in spec.template.spec.subdomain to use it",
+            )
+
+    async def _create_pod(self, job: TrainingJob, wanted: CreatePod) -> None:
+        suffix = "".join(secrets.choice(_SUFFIX_LETTERS) for _ in range(5))
+        body = pod.build(job, wanted.host, self._settings, suffix=suffix, wrap=wanted.wrap)
+        created = await self._client.call(
+            "POST",
+            f"{self._core_path}/pods",
+            body,
+            on_warning=lambda text: self._warn_once(job, "PodWarning", printable(text)),
+        )
+        self._cache.see_pod(created)
+
+    async def _delete_pod(self, unwanted: DeletePod) -> None:
+        options = {
+            "gracePeriodSeconds": unwanted.grace_seconds,
+            "preconditions": {"uid": unwanted.uid},
+        }
+        try:
+            body = await self._client.call(
+                "DELETE", f"{self._core_path}/pods/{unwanted.name}", options
+            )
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            self._cache.pods.delete(unwanted.uid)
+        else:
+            with contextlib.suppress(KeyError):  # The answer may be a Status, not the Pod.
+                self._cache.see_pod(body)
+
+    def _warn_once(self, job: TrainingJob, reason: str, message: str) -> None:
+        # A refusal names the pod, whose name is new each time.
+        gist = (job.status.attempt, message.partition('" is ')[2] or message)
+        if gist not in self._warned and len(self._warned) < 100:
+            self._warned.add(gist)
+            self.announce(job, Announce(reason, message, warning=True))

@@ -1,0 +1,86 @@
+"""Raw JSON calls to the API server.
+
+The client's models refuse integer quantities, drop unknown fields and are ten times slower to
+parse, so only its transport and its credentials are used.
+"""
+
+import asyncio
+import json
+import re
+from collections.abc import Callable, Mapping
+
+import aiohttp
+from kubernetes.aio.client import ApiClient
+
+from gangkeeper_operator.api.base import Json
+from gangkeeper_operator.driver.backend import BackendError
+
+_TIMEOUT_SECONDS = 15
+_CALLS_AT_ONCE = 64
+_PAGE_SIZE = 500
+
+
+class ApiError(BackendError):
+    def __init__(self, status: int | None, message: str) -> None:
+        super().__init__(message)
+        self.status = status  # None if no answer came, so that the call may have gone through.
+
+
+class Client:
+    def __init__(self, api: ApiClient) -> None:
+        self._api = api
+        self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        on_warning: Callable[[str], None] | None = None,
+    ) -> Json:
+        async with self._slots:
+            request = await self._api.param_serialize(
+                method,
+                path,
+                query_params=list((query or {}).items()),
+                header_params={"Accept": "application/json, */*"},
+                body=body,
+                auth_settings=["BearerToken"],
+            )
+            try:
+                response = await self._api.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
+                data = await response.read()
+            except (aiohttp.ClientError, OSError, TimeoutError) as error:
+                raise ApiError(None, f"{method} {path}: {error!r}") from error
+        if response.status >= 300:
+            raise ApiError(response.status, _message(data))
+        if on_warning is not None:
+            for header in response.headers.getall("Warning", []):
+                on_warning(re.sub(r'^\d+ \S+ "(.*)"$', r"\1", header).replace('\\"', '"'))
+        result: Json = json.loads(data)
+        return result
+
+    async def list_each(self, path: str, selector: str, take: Callable[[Json], None]) -> int:
+        """Hands over the items a page at a time, and returns the list's resourceVersion."""
+        query = {"labelSelector": selector, "limit": str(_PAGE_SIZE)}
+        while True:
+            page = await self.call("GET", path, query=query)
+            for item in page["items"]:
+                take(item)
+            if not page["metadata"].get("continue"):
+                return version_of(page)
+            query["continue"] = page["metadata"]["continue"]
+
+
+def version_of(body: Json) -> int:
+    """Among objects of one kind, a later state has a greater resourceVersion."""
+    return int(body["metadata"]["resourceVersion"])
+
+
+def _message(data: bytes) -> str:
+    try:
+        return str(json.loads(data)["message"])
+    except (ValueError, KeyError, TypeError):
+        return data.decode(errors="replace")

@@ -1,0 +1,88 @@
+"""Reduces a Pod to the little that decisions need."""
+
+import datetime
+
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.base import Json, printable
+from gangkeeper_operator.gang.observations import Exit, Pod
+from gangkeeper_operator.pods.pod import SHELL
+
+_ROUTINE_WAITS = ("PodInitializing", "ContainerCreating")
+
+
+def owner_uid(body: Json) -> str | None:
+    """The job that controls the pod. Labels alone prove nothing."""
+    metadata = body["metadata"]
+    for owner in metadata.get("ownerReferences") or []:
+        if owner.get("controller") and owner["kind"] == names.KIND:
+            return str(owner["uid"])
+    return None
+
+
+def project(body: Json) -> Pod | None:
+    metadata, status = body["metadata"], body.get("status") or {}
+    annotations = metadata.get("annotations") or {}
+    try:
+        host = int(metadata["labels"][names.HOST_LABEL])
+        first_attempt = int(annotations[names.FIRST_ATTEMPT_ANNOTATION])
+    except (KeyError, ValueError):
+        return None
+    statuses = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
+    states = {each["name"]: each.get("state") or {} for each in statuses}
+    trainer = states.get(annotations.get(names.TRAINER_ANNOTATION), {})
+    conditions = {each["type"]: each for each in status.get("conditions") or []}
+    scheduled = conditions.get("PodScheduled", {})
+    disrupted = conditions.get("DisruptionTarget", {})
+    deleting = "deletionTimestamp" in metadata
+    wrapped = annotations.get(names.WRAPPED_ANNOTATION) == "true"
+    return Pod(
+        uid=metadata["uid"],
+        name=metadata["name"],
+        host=host,
+        first_attempt=first_attempt,
+        wrapped=wrapped,
+        scheduled="nodeName" in body["spec"],
+        node=body["spec"].get("nodeName"),
+        address=status.get("podIP"),
+        unschedulable=scheduled.get("reason") == "Unschedulable",
+        avoids_nodes=names.AVOIDED_NODES_ANNOTATION in annotations,
+        waiting_for=_explain(scheduled) if scheduled.get("status") == "False" else _wait(states),
+        sidecar_running="running" in states.get(names.SIDECAR, {}),
+        trainer_started="running" in trainer or "terminated" in trainer,
+        exit=_exit(status, trainer, states, wrapped=wrapped),
+        ended=status.get("phase") in ("Succeeded", "Failed"),
+        disruption=_explain(disrupted) if disrupted.get("status") == "True" else None,
+        deletion_grace=metadata.get("deletionGracePeriodSeconds", 0) if deleting else None,
+    )
+
+
+def _explain(state: Json) -> str:
+    return printable(": ".join(filter(None, [state.get("reason"), state.get("message")])))
+
+
+def _wait(states: dict[str, Json]) -> str | None:
+    for name, state in states.items():
+        if "waiting" in state and state["waiting"].get("reason") not in _ROUTINE_WAITS:
+            return f"container {name}: {_explain(state['waiting'])}"
+    return None
+
+
+def _exit(status: Json, trainer: Json, states: dict[str, Json], *, wrapped: bool) -> Exit | None:
+    if ended := trainer.get("terminated"):
+        unstartable = ended.get("reason") in ("StartError", "ContainerCannotRun")
+        no_shell = wrapped and unstartable and f'"{SHELL}"' in ended.get("message", "")
+        routine = ended.get("reason") in ("Error", "Completed") and not ended.get("message")
+        detail = _explain(status) or ("" if routine else _explain(ended))
+        return Exit(ended["exitCode"], _finish_time(ended), detail, no_shell)
+    if status.get("phase") != "Failed":
+        return None
+    for name, state in states.items():
+        ended = state.get("terminated")
+        if ended and ended["exitCode"] and name != names.SIDECAR and not status.get("reason"):
+            return Exit(ended["exitCode"], _finish_time(ended), f"container {name} failed")
+    return Exit(None, detail=_explain(status))
+
+
+def _finish_time(ended: Json) -> float:
+    text = ended.get("finishedAt")
+    return datetime.datetime.fromisoformat(text).timestamp() if text else 0

@@ -1,0 +1,63 @@
+"""The latest known state of objects, fed by watches, lists and the answers to our own writes.
+
+These arrive in any order, so the greater resourceVersion wins and a deletion is final.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+_REMEMBERED_DELETIONS = 50_000
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry(Generic[T]):
+    version: int
+    value: T
+
+
+class Store(Generic[T]):
+    """Objects by UID, each filed under the UID of its job."""
+
+    def __init__(self, on_change: Callable[[str], None]) -> None:
+        self._on_change = on_change
+        self._by_job: dict[str, dict[str, _Entry[T]]] = {}
+        self._job_of: dict[str, str] = {}
+        self._deleted: OrderedDict[str, None] = OrderedDict()
+
+    def put(self, job_uid: str, uid: str, version: int, value: T) -> None:
+        if uid in self._deleted:
+            return
+        job_uid = self._job_of.setdefault(uid, job_uid)
+        entries = self._by_job.setdefault(job_uid, {})
+        old = entries.get(uid)
+        if old is None or version > old.version:
+            entries[uid] = _Entry(version, value)
+            if old is None or old.value != value:
+                self._on_change(job_uid)
+
+    def delete(self, uid: str) -> None:
+        self._deleted[uid] = None
+        if len(self._deleted) > _REMEMBERED_DELETIONS:
+            self._deleted.popitem(last=False)
+        job_uid = self._job_of.pop(uid, None)
+        if job_uid is not None:
+            del self._by_job[job_uid][uid]
+            if not self._by_job[job_uid]:
+                del self._by_job[job_uid]
+            self._on_change(job_uid)
+
+    def delete_unlisted(self, listed: Collection[str], list_version: int) -> None:
+        """A watch that has to list again never reports what vanished in between."""
+        for uid, job_uid in list(self._job_of.items()):
+            if uid not in listed and self._by_job[job_uid][uid].version <= list_version:
+                self.delete(uid)
+
+    def get(self, uid: str) -> T | None:
+        job_uid = self._job_of.get(uid)
+        return None if job_uid is None else self._by_job[job_uid][uid].value
+
+    def of_job(self, job_uid: str) -> list[T]:
+        return [entry.value for entry in self._by_job.get(job_uid, {}).values()]

@@ -1,0 +1,89 @@
+"""Turns a sidecar's pod-bound token into its identity.
+
+The token is checked against the cluster's public keys and our own view of the pod. Unlike a
+TokenReview, that costs no API call and goes on working while the API server is away.
+"""
+
+import asyncio
+
+import jwt
+
+from gangkeeper_operator.api import names
+from gangkeeper_operator.driver import clock
+from gangkeeper_operator.hub import identity
+from gangkeeper_operator.kube import projection
+from gangkeeper_operator.kube.cache import Cache
+from gangkeeper_operator.kube.client import ApiError, Client
+
+_ALGORITHMS = ["RS256", "ES256", "ES384", "ES512"]
+_CLOCK_SKEW_SECONDS = 60
+_MIN_KEY_AGE_SECONDS = 10
+
+
+class Tokens:
+    def __init__(self, client: Client, cache: Cache) -> None:
+        self._client = client
+        self._cache = cache
+        self._keys: dict[str | None, jwt.PyJWK] = {}
+        self._fetched_at = 0.0
+        self._fetching = asyncio.Lock()
+
+    async def fetch_keys(self) -> None:
+        self._fetched_at = clock.now()
+        keys = jwt.PyJWKSet.from_dict(await self._client.call("GET", "/openid/v1/jwks"))
+        self._keys = {key.key_id: key for key in keys.keys}
+
+    async def authenticate(self, token: str) -> identity.Identity:
+        try:
+            namespace, name, uid = await self._verify(token)
+            known = self._cache.pods.get(uid)
+            if known is None:
+                await self._look_up(namespace, name, uid)
+                known = self._cache.pods.get(uid)
+        except ApiError as error:
+            raise identity.TryLaterError("the API server did not answer") from error
+        if known is None:
+            raise identity.NotAHostError("this pod is not a host of a TrainingJob")
+        if known.pod.written_off:
+            raise identity.PodGoneError
+        job = self._cache.jobs.get(known.job_uid)
+        if job is None or job.metadata.namespace != namespace:
+            raise identity.NotAHostError("this pod's TrainingJob is not in its namespace")
+        return identity.Identity(known.job_uid, uid)
+
+    async def _verify(self, token: str) -> tuple[str, str, str]:
+        try:
+            key = await self._key(jwt.get_unverified_header(token).get("kid"))
+            claims = jwt.decode(
+                token,
+                key,
+                algorithms=_ALGORITHMS,
+                audience=names.TOKEN_AUDIENCE,
+                leeway=_CLOCK_SKEW_SECONDS,
+                options={"require": ["exp"]},
+            )["kubernetes.io"]
+            return claims["namespace"], claims["pod"]["name"], claims["pod"]["uid"]
+        except (jwt.PyJWTError, KeyError, UnicodeError) as error:
+            raise identity.NotAuthenticatedError(
+                f"a pod-bound token for the audience {names.TOKEN_AUDIENCE} is needed"
+            ) from error
+
+    async def _key(self, key_id: str | None) -> jwt.PyJWK:
+        if key_id not in self._keys:  # The cluster may have rotated its keys.
+            async with self._fetching:
+                if clock.now() - self._fetched_at > _MIN_KEY_AGE_SECONDS:
+                    await self.fetch_keys()
+        return self._keys[key_id]
+
+    async def _look_up(self, namespace: str, name: str, uid: str) -> None:
+        """Only the API server's word, never a gap in the cache, may dismiss a pod."""
+        try:
+            body = await self._client.call("GET", f"/api/v1/namespaces/{namespace}/pods/{name}")
+        except ApiError as error:
+            if error.status == 404:
+                raise identity.PodGoneError from None
+            raise
+        if body["metadata"]["uid"] != uid:
+            raise identity.PodGoneError
+        if projection.owner_uid(body):
+            self._cache.see_pod(body)

@@ -1,0 +1,1 @@
+"""The backend of `gangkeeper run`: hosts are processes on this machine."""

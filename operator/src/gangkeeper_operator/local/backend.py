@@ -1,0 +1,81 @@
+"""One job's backend on this machine."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.api.status import Status
+from gangkeeper_operator.driver import clock
+from gangkeeper_operator.gang.actions import Announce, CreatePod, DeletePod
+from gangkeeper_operator.gang.observations import Pod, Refusal
+from gangkeeper_operator.hub import identity
+from gangkeeper_operator.local import container
+from gangkeeper_operator.local.pod import LocalPod
+
+JOB_UID = "local"
+
+
+class LocalBackend:
+    def __init__(self, job: TrainingJob, directory: Path) -> None:
+        self.stored = job
+        self.hub_url = ""
+        self.on_change: Callable[[], None] = lambda: None
+        self._directory = directory
+        self._is_closed = False
+        self._pods: dict[str, LocalPod] = {}
+        self._supervisors: set[asyncio.Task[None]] = set()
+
+    def job(self) -> TrainingJob | None:
+        return None if self._is_closed else self.stored
+
+    def pods(self) -> Sequence[Pod]:
+        self._pods = {
+            uid: pod
+            for uid, pod in self._pods.items()
+            if not (pod.state.deleting and pod.state.ended)
+        }
+        return [pod.state for pod in self._pods.values()]
+
+    async def record(self, job: TrainingJob, status: Status) -> None:
+        self.stored = job.model_copy(update={"status": status})
+
+    async def create_pods(self, job: TrainingJob, pods: Sequence[CreatePod]) -> Refusal | None:
+        for wanted in pods:
+            uid = secrets.token_hex(3)
+            name = f"{names.hostname(job.metadata.name, wanted.host)}-{uid}"
+            state = Pod(uid, name, wanted.host, job.status.attempt, address=container.ADDRESS)
+            try:
+                resolved = container.resolve(job, wanted.host, name, str(self._directory / uid))
+                pod = self._pods[uid] = LocalPod(state, resolved, self.hub_url, self.on_change)
+                supervisor = await pod.start()
+            except (OSError, ValueError, container.CannotRunHereError) as error:
+                self._pods.pop(uid, None)
+                return Refusal(f"could not start host {wanted.host}: {error}", clock.now(), True)
+            self._supervisors.add(supervisor)
+            supervisor.add_done_callback(self._supervisors.discard)
+        return None
+
+    async def delete_pods(self, pods: Sequence[DeletePod]) -> None:
+        for unwanted in pods:
+            self._pods[unwanted.uid].delete(unwanted.grace_seconds)
+
+    def announce(self, job: TrainingJob, event: Announce) -> None:
+        """The driver's log is all that there is."""
+
+    async def authenticate(self, token: str) -> identity.Identity:
+        for uid, pod in self._pods.items():
+            if secrets.compare_digest(pod.token.encode(), token.encode(errors="replace")):
+                return identity.Identity(JOB_UID, uid)
+        raise identity.NotAuthenticatedError("this token belongs to no host")
+
+    def close(self, grace_seconds: int) -> None:
+        """Ends the driver, and starts to stop every pod."""
+        self._is_closed = True
+        for pod in self._pods.values():
+            pod.delete(grace_seconds)
+
+    async def wait_closed(self) -> None:
+        await asyncio.gather(*self._supervisors)

@@ -1,0 +1,98 @@
+"""Does for the trainer's command and variables what a kubelet would."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gangkeeper import layout
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.base import Json
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.frameworks import environment
+from gangkeeper_operator.frameworks.base import Launch
+
+ADDRESS = "127.0.0.1"
+_REFERENCE = re.compile(r"\$(\$|\(([^)]*)\))")
+
+
+class CannotRunHereError(Exception):
+    """The job is valid, but needs something that only a cluster has."""
+
+
+@dataclass(frozen=True)
+class Container:
+    command: list[str]
+    variables: dict[str, str]
+    working_dir: str | None
+
+
+def resolve(job: TrainingJob, host: int, pod_name: str, shared_dir: str) -> Container:
+    trainer = job.spec.trainer
+    if not trainer.command:
+        raise CannotRunHereError(
+            f"container {trainer.name} has no `command`, and there is no image here to supply "
+            "one; copy the image's entrypoint into `command`"
+        )
+    if trainer.working_dir and not os.path.isdir(trainer.working_dir):
+        raise CannotRunHereError(
+            f"the workingDir of container {trainer.name}, {trainer.working_dir}, is not a "
+            "directory on this machine"
+        )
+    launch = Launch(job.status.attempt, ADDRESS, job.spec.port)
+    declared: dict[str, str] = {}
+    for each in environment.for_pod(job.spec, host, launch, shared_dir):
+        if "valueFrom" not in each:
+            declared[each["name"]] = _expand(each.get("value", ""), declared)
+        elif (value := _look_up(each, _fields(job, host, pod_name))) is not None:
+            declared[each["name"]] = value
+
+    ranks = job.spec.hosts * job.spec.ranks_per_host
+    variables = {
+        "GLOO_SOCKET_IFNAME": "lo",
+        "OMP_NUM_THREADS": str(max(1, len(os.sched_getaffinity(0)) // ranks)),
+        **os.environ,
+        # So that `python` is found even where the environment that holds us is not activated.
+        "PATH": os.pathsep.join([os.environ.get("PATH", ""), os.path.dirname(sys.executable)]),
+        **declared,
+        layout.SHARED_DIR: shared_dir,
+        layout.NODE_NAMESPACES: "network,processes",
+    }
+    command = [_expand(word, declared) for word in trainer.command + (trainer.args or [])]
+    if any("\0" in text for text in [*command, *declared, *declared.values()]):
+        raise CannotRunHereError(f"container {trainer.name} has a NUL in its command or env")
+    return Container(command, variables, trainer.working_dir or None)
+
+
+def _expand(text: str, variables: Mapping[str, str]) -> str:
+    """`$(NAME)` is a variable defined earlier, and `$$` a dollar sign."""
+    return _REFERENCE.sub(lambda m: "$" if m[1] == "$" else variables.get(m[2], m[0]), text)
+
+
+def _fields(job: TrainingJob, host: int, pod_name: str) -> dict[str, str]:
+    metadata = job.spec.template.metadata
+    labels = (metadata and metadata.labels) or {}
+    labels = {**labels, names.JOB_LABEL: job.metadata.name, names.HOST_LABEL: str(host)}
+    annotations = (metadata and metadata.annotations) or {}
+    return {
+        "metadata.name": pod_name,
+        "metadata.namespace": job.metadata.namespace or "default",
+        "spec.nodeName": "localhost",
+        "status.hostIP": ADDRESS,
+        "status.podIP": ADDRESS,
+        **{f"metadata.labels['{key}']": value for key, value in labels.items()},
+        **{f"metadata.annotations['{key}']": value for key, value in annotations.items()},
+    }
+
+
+def _look_up(variable: Json, fields: Mapping[str, str]) -> str | None:
+    name, source = variable["name"], variable["valueFrom"]
+    sources = source.values() if isinstance(source, dict) else ()
+    reference = next((each for each in sources if isinstance(each, dict)), {})
+    value = fields.get(str(reference.get("fieldPath")), os.environ.get(name))
+    if value is None and not reference.get("optional"):
+        raise CannotRunHereError(
+            f"the variable {name} comes from the cluster (valueFrom); export {name} in your shell"
+        )
+    return value

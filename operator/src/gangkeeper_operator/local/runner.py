@@ -1,0 +1,90 @@
+"""Runs one TrainingJob to its end on this machine."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import random
+import signal
+import socket
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from gangkeeper import linux, procfs
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.driver import clock
+from gangkeeper_operator.driver.loop import Driver
+from gangkeeper_operator.hub import server
+from gangkeeper_operator.local import container
+from gangkeeper_operator.local.backend import JOB_UID, LocalBackend
+
+MAX_HOSTS = 64
+_MEMORY_DIR = "/dev/shm"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    job: TrainingJob
+    interrupted_by: signal.Signals | None
+
+
+def run(job: TrainingJob) -> Outcome:
+    if job.spec.hosts > MAX_HOSTS:
+        raise container.CannotRunHereError(
+            f"spec.hosts is {job.spec.hosts}, and at most {MAX_HOSTS} run on one machine; lower it"
+        )
+    container.resolve(job, 0, job.metadata.name, "")
+    if "port" not in job.spec.model_fields_set:
+        job = job.model_copy(update={"spec": job.spec.model_copy(update={"port": _free_ports()})})
+    linux.adopt_orphans()
+    # A short path, too: a socket's may have 107 bytes at most.
+    parent = _MEMORY_DIR if os.access(_MEMORY_DIR, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="gangkeeper-", dir=parent) as directory:
+        try:
+            return asyncio.run(_run(job, Path(directory)))
+        finally:
+            for straggler in procfs.descendants(os.getpid()):
+                procfs.send_signal(straggler.pid, signal.SIGKILL)
+
+
+async def _run(job: TrainingJob, directory: Path) -> Outcome:
+    backend = LocalBackend(job, directory)
+    hub = server.Hub(backend.authenticate, clock.now)
+    port = await hub.start(container.ADDRESS, 0)
+    driver = Driver(JOB_UID, backend, hub)
+    backend.hub_url, backend.on_change = (
+        f"ws://{container.ADDRESS}:{port}{server.PATH}",
+        driver.wake,
+    )
+    signals: list[signal.Signals] = []
+
+    def interrupt(signum: signal.Signals) -> None:
+        grace = 0 if signals else job.spec.restart.grace_period_seconds
+        if not signals:
+            log.info("stopping; hosts get %d s, or press Ctrl-C again to kill them", grace)
+        signals.append(signum)
+        backend.close(grace)
+
+    for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(signum, interrupt, signum)
+    await driver.run()
+    # Again, for any pod that was being started when the signal came.
+    backend.close(job.spec.restart.grace_period_seconds)
+    await backend.wait_closed()
+    await hub.stop()
+    return Outcome(backend.stored, signals[0] if signals else None)
+
+
+def _free_ports() -> int:
+    """So that two runs can share a machine. Below the range that outgoing connections use."""
+    firsts = range(20_000, 29_000, names.RENDEZVOUS_PORTS)
+    for first in random.sample(firsts, len(firsts)):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as sockets:
+            for port in range(first, first + names.RENDEZVOUS_PORTS):
+                sockets.enter_context(socket.socket()).bind((container.ADDRESS, port))
+            return first
+    raise container.CannotRunHereError("no free ports were found; set spec.port")
