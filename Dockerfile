@@ -33,6 +33,9 @@ RUN /opt/build/bin/pip wheel --no-deps --no-build-isolation --wheel-dir /wheel /
     && python3 -m compileall -q --invalidation-mode checked-hash -s /staged -p / /staged
 
 FROM ${BASE_IMAGE}
+# kopf looks up the name of its user.
+RUN echo "gangkeeper:x:65532:65532::/nonexistent:/usr/sbin/nologin" >>/etc/passwd \
+    && echo "gangkeeper:x:65532:" >>/etc/group
 # The official Python images ship the standard library without bytecode.
 RUN python3 -c 'import compileall, re, sysconfig; \
 compileall.compile_dir(sysconfig.get_path("stdlib"), rx=re.compile("/tests?/"), quiet=1)'
