@@ -44,7 +44,12 @@ class LocalPod:
         await self._start_sidecar()
         reader, writer = os.pipe()
         self._launcher = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-S", str(self._shared / layout.PYTHON_ENTRY), *self._container.command),
+            *(
+                sys.executable,
+                "-S",
+                str(self._shared / layout.PYTHON_ENTRY),
+                *self._container.command,
+            ),
             env=self._container.variables,
             cwd=self._container.working_dir,
             stdin=subprocess.DEVNULL,

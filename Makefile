@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+READY := .venv/.ready
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo cluster-demo test quick-test lint bench generate
+
+demo: $(READY)
+	rm -rf checkpoints/sorter
+	$(BIN)/gangkeeper run examples/local.yaml
+
+cluster-demo: $(READY)
+	$(BIN)/python -m e2e.demo
+
+test: lint
+	$(BIN)/pytest tests e2e
+
+quick-test: $(READY)
+	$(BIN)/pytest tests -m "not trainer"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m bench $(ONLY)
+
+generate: $(READY)
+	$(BIN)/python scripts/generate.py
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev,examples]'
+	touch $@

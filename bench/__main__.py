@@ -1,0 +1,18 @@
+"""`make bench`, or `make bench ONLY=startup` for some of it."""
+
+import argparse
+import importlib
+import sys
+
+BENCHMARKS = ("startup",)
+
+parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+parser.add_argument("names", nargs="*", help=f"some of: {', '.join(BENCHMARKS)}")
+parser.add_argument("--reuse-cluster", action="store_true")
+options = parser.parse_args()
+if unknown := set(options.names) - set(BENCHMARKS):
+    parser.error(f"no such benchmark: {', '.join(unknown)}")
+met = [
+    importlib.import_module(f"bench.{name}").run(options) for name in options.names or BENCHMARKS
+]
+sys.exit(not all(met))

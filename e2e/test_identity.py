@@ -1,0 +1,69 @@
+"""Only a host's own pod-bound token speaks for it."""
+
+import base64
+import json
+import sys
+from pathlib import Path
+
+from e2e import jobs
+from e2e.jobs import Job
+
+WAITS = ["python", "e2e/programs/light.py", "*:*:wait"]
+IMPOSTOR = Path(__file__).parent / "programs" / "impostor.py"
+
+
+def test_no_token_but_its_own_speaks_for_a_host(local_cluster, namespace, trainers):
+    cluster = local_cluster
+    victim = Job(cluster, namespace, "victim").apply(trainers.template(WAITS), hosts=1)
+    other = Job(cluster, namespace, "other").apply(trainers.template(WAITS))
+    plain = trainers.template(["sleep", "9999"])
+    cluster.apply(
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "plain"}, **plain}, namespace
+    )
+    victim.wait_until("Running")
+    other.wait_until("Running")
+    url = f"ws://{jobs.operator_pods(cluster)[0]['status']['podIP']}:8080/agent"
+
+    def token(pod=None, audience="gangkeeper.dev"):
+        flags = ["--bound-object-kind=Pod", f"--bound-object-name={pod}"] if pod else []
+        flags += [f"--audience={audience}"] if audience else []
+        return victim.kubectl("create", "token", "default", *flags).stdout.strip()
+
+    def connect(text):
+        command = (sys.executable, IMPOSTOR, url, "victim", victim.pod_name(0))
+        return cluster.run(*command, input=text).stdout.strip()
+
+    header, claims, _ = token(victim.pod_name(0)).split(".")
+    unsigned = base64.urlsafe_b64encode(json.dumps({"alg": "none"}).encode()).decode().rstrip("=")
+    assert connect("") == "401"
+    assert connect("not-a-token") == "401"
+    assert connect(f"{unsigned}.{claims}.") == "401"
+    assert connect(f"{header}.{claims}.{token('plain').split('.')[2]}") == "401"
+    assert connect(token()) == "401"
+    assert connect(token(victim.pod_name(0), audience=None)) == "401"
+    plain_token = token("plain")
+    assert connect(plain_token) == "403"
+    victim.kubectl("delete", "pod", "plain", "--now")
+    assert connect(plain_token) == "Exit"
+
+    # Another host's token is good, but whatever the message claims is about that host.
+    assert connect(token(other.pod_name(1))) == "Run"
+    (incident,) = other.wait(lambda status: status["incidents"], "an incident")["incidents"]
+    assert (incident["host"], incident["exitCode"]) == (1, 99)
+    assert (victim.status()["state"], victim.status()["incidents"]) == ("Running", [])
+
+
+def test_only_the_sidecar_can_read_the_token(cluster, namespace, trainers):
+    job = Job(cluster, namespace).apply(trainers.template(WAITS), hosts=1)
+    job.wait_for_log(0, "attempt 0")
+    path = "/run/secrets/gangkeeper.dev/token"
+
+    def can_read(container, pattern):
+        # The pod's containers see each other's processes, and so each other's /proc/PID/root.
+        script = f'for f in {pattern}; do [ -r "$f" ] && echo "$f"; done; true'
+        return job.kubectl(
+            "exec", job.pod_name(0), "-c", container, "--", "sh", "-c", script
+        ).stdout
+
+    assert can_read("gangkeeper", path)
+    assert not can_read("trainer", f"{path} /proc/*/root{path}")

@@ -1,0 +1,127 @@
+"""Real DDP training survives faults, and ends on the weights of a run without Gangkeeper."""
+
+import pytest
+
+from e2e import demo, harness, jobs
+from e2e.jobs import EXAMPLE, Job, condition, final_weights
+
+STEPS = 300
+SHARED = [f"--steps={STEPS}", "--checkpoint-dir=/shared"]
+PRIVATE = [f"--steps={STEPS}", "--checkpoint-dir=/tmp/checkpoints"]
+SLOWLY = "--read-seconds=0.08"
+
+
+@pytest.fixture(scope="module")
+def undisturbed_weights(cluster, pytestconfig):
+    with harness.temporary_namespace(cluster, "baseline") as namespace:
+        trainers = harness.Trainers(cluster, namespace, pytestconfig.getoption("trainer_image"))
+        jobs.apply_indexed_job(cluster, namespace, "plain", trainers.template(EXAMPLE + PRIVATE))
+        plain = Job(cluster, namespace)
+        plain.kubectl("wait", "job/plain", "--for=condition=Complete", "--timeout=180s")
+        return final_weights(plain.kubectl("logs", "--selector=job-name=plain").stdout)
+
+
+def test_a_sleeping_rank_costs_one_restart_in_the_same_pods(
+    cluster, namespace, trainers, shared, undisturbed_weights
+):
+    template = trainers.template([*EXAMPLE, *SHARED, "--stall-at=130"], shared=shared)
+    job = Job(cluster, namespace).apply(template, timeouts={"stallSeconds": 5})
+    job.wait_until("Running")
+    pods = {pod["metadata"]["uid"] for pod in job.pods()}
+
+    job.kubectl("wait", "tj/job", "--for=condition=Succeeded", "--timeout=180s")
+
+    status = job.status()
+    assert (status["attempt"], status["restarts"], status["step"]) == (1, 1, STEPS)
+    (incident,) = status["incidents"]
+    assert (incident["reason"], incident["host"], incident["step"]) == ("Stalled", 1, 129)
+    assert (incident["pod"], incident["node"]) == (
+        job.pod_name(1),
+        job.pods(1)[0]["spec"]["nodeName"],
+    )
+    assert incident["detectTime"] < incident["resumeTime"]
+    assert condition(status, "Instrumented")["status"] == "True"
+    assert "resumed from step 100" in job.logs(0)
+    assert final_weights(job.logs(0)) == undisturbed_weights
+    job.wait_for_no_live_pod()
+    assert {pod["metadata"]["uid"]: pod["status"]["phase"] for pod in job.pods()} == dict.fromkeys(
+        pods, "Succeeded"
+    )
+    assert "host 1" in job.wait_for_event("Stalled")[0]["message"]
+    logged = [line for line in harness.operator_logs(cluster).splitlines() if namespace in line]
+    assert any(" INFO " in line and "Stalled: " in line for line in logged)
+
+
+def test_a_flagless_torchrun_recovers_in_new_pods(
+    cluster, namespace, trainers, shared, undisturbed_weights
+):
+    script = f"python -m torch.distributed.run examples/train.py {' '.join(SHARED)} --stall-at=130"
+    template = trainers.template(["sh", "-c", script], shared=shared)
+    job = Job(cluster, namespace).apply(
+        template, timeouts={"stallSeconds": 5}, restart={"strategy": "Recreate"}
+    )
+    job.wait_until("Running")
+    first_pods = {pod["metadata"]["name"] for pod in job.pods()}
+
+    status = job.wait_until("Succeeded", timeout=240)
+
+    assert [(each["reason"], each["rank"]) for each in status["incidents"]] == [("Stalled", 1)]
+    assert first_pods.isdisjoint(pod["metadata"]["name"] for pod in job.pods())
+    assert final_weights(job.logs(0)) == undisturbed_weights
+
+
+def test_a_frozen_node_is_left_before_kubernetes_notices_and_does_no_harm_when_it_thaws(
+    local_cluster, namespace, trainers, shared, undisturbed_weights
+):
+    cluster = local_cluster
+    template = jobs.one_per_node(trainers.template([*EXAMPLE, *SHARED, SLOWLY], shared=shared))
+    job = Job(cluster, namespace).apply(template)
+    cluster.wait_for((shared / "checkpoint.pt").exists, "a checkpoint", timeout=120)
+    operator_node = jobs.operator_pods(cluster)[0]["spec"]["nodeName"]
+    host = next(i for i in (0, 1) if job.pods(i)[0]["spec"]["nodeName"] != operator_node)
+    frozen, survivor = job.pods(host)[0]["spec"]["nodeName"], job.pod_name(1 - host)
+
+    cluster.freeze(frozen)
+    job.wait(lambda status: "resumeTime" in status["incidents"][0], "the gang to step again")
+
+    assert condition(cluster.get("node", frozen)["status"], "Ready")["status"] == "True"
+    (replacement,) = job.pods(host)
+    assert replacement["spec"]["nodeName"] != frozen
+    assert job.pod_name(1 - host) == survivor
+
+    def old_trainer_lives():
+        return cluster.run_on_node(frozen, "pgrep", "-f", "train.py", check=False).returncode == 0
+
+    assert old_trainer_lives()
+    cluster.thaw(frozen)
+    cluster.wait_for(lambda: not old_trainer_lives(), "the old attempt to end")
+    assert job.status()["state"] == "Running"
+
+    status = job.wait_until("Succeeded")
+    (incident,) = status["incidents"]
+    assert (incident["reason"], incident["host"], incident["node"]) == ("HostLost", host, frozen)
+    assert (status["attempt"], status["restarts"]) == (1, 0)
+    assert final_weights(job.logs(0)) == undisturbed_weights
+
+
+def test_a_healthy_job_outlives_its_operator(cluster, namespace, trainers, undisturbed_weights):
+    template = trainers.template([*EXAMPLE, *PRIVATE, "--read-seconds=0.15"])
+    # Limits far shorter than the operator's absence.
+    job = Job(cluster, namespace).apply(
+        template, timeouts={"stallSeconds": 3}, heartbeat={"periodSeconds": 1, "maxMissed": 3}
+    )
+    job.wait(lambda status: status["step"], "a step")
+
+    with jobs.operator_away(cluster):
+        job.wait_for_log(0, "step 125 ")
+
+    job.wait(lambda status: 125 <= status["step"] < STEPS, "the new operator to see it running")
+    status = job.wait_until("Succeeded")
+    assert (status["attempt"], status["incidents"]) == (0, [])
+    assert final_weights(job.logs(0)) == undisturbed_weights
+
+
+def test_the_cluster_example_recovers(local_cluster, namespace, undisturbed_weights):
+    job = demo.run(local_cluster, namespace)
+    assert [each["reason"] for each in job.status()["incidents"]] == ["Stalled"]
+    assert final_weights(job.logs(0)) == undisturbed_weights

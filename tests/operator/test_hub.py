@@ -1,0 +1,126 @@
+"""The hub and the driver, over real sockets."""
+
+import asyncio
+import json
+
+import pytest
+from websockets.asyncio.client import connect
+from websockets.exceptions import ConnectionClosed
+
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.api.protocol import Desired
+from gangkeeper_operator.api.status import Status
+from gangkeeper_operator.driver import clock, recording
+from gangkeeper_operator.driver.backend import BackendError
+from gangkeeper_operator.driver.loop import Driver
+from gangkeeper_operator.gang.observations import Pod
+from gangkeeper_operator.hub.identity import Identity
+from gangkeeper_operator.hub.server import Hub
+from tests.support.manifests import manifest
+
+RUN = Desired(attempt=4, mode="Run", grace_seconds=10)
+
+
+@pytest.fixture
+async def hub():
+    async def authenticate(token):
+        return Identity("job", token)
+
+    hub = Hub(authenticate, clock.now)
+    port = await hub.start("127.0.0.1", 0)
+    hub.connect = lambda pod: connect(
+        f"ws://127.0.0.1:{port}/agent",
+        additional_headers={"Authorization": f"Bearer {pod}"},
+        proxy=None,
+    )
+    async with asyncio.timeout(30):
+        yield hub
+    await hub.stop()
+
+
+async def test_the_desired_state_is_sent_on_every_connect_and_a_dropped_pod_is_dismissed(hub):
+    channel = hub.open_channel("job", lambda: None)
+    channel.publish(RUN, frozenset({"a"}))
+    async with hub.connect("a") as agent:
+        assert json.loads(await agent.recv())["attempt"] == 4
+    async with hub.connect("a") as agent:
+        assert json.loads(await agent.recv())["attempt"] == 4
+        channel.publish(RUN, frozenset({"b"}))
+        dismissal = json.loads(await agent.recv())
+    assert (dismissal["mode"], dismissal["graceSeconds"]) == ("Exit", 0)
+
+
+async def test_what_a_newer_sidecar_adds_is_ignored(hub):
+    heard = asyncio.Event()
+    channel = hub.open_channel("job", heard.set)
+    async with hub.connect("a") as agent:
+        await agent.send(json.dumps({"type": "novel", "launcher": 1}))
+        await agent.send(json.dumps({"type": "report", "version": 9, "new": 1, "noPython": True}))
+        await heard.wait()
+    assert channel.reports["a"].report.no_python
+
+
+@pytest.mark.parametrize(
+    "text", ["{", "[]", '{"type":"report","launcherAge":NaN}', " " * 2_000_000], ids=len
+)
+async def test_a_malformed_message_ends_only_its_own_connection(hub, text):
+    channel = hub.open_channel("job", lambda: None)
+    async with hub.connect("good") as good, hub.connect("bad") as bad:
+        with pytest.raises(ConnectionClosed):
+            await bad.send(text)
+            await bad.recv()
+        channel.publish(RUN, frozenset({"good"}))
+        assert json.loads(await good.recv())["mode"] == "Run"
+    assert channel.reports == {}
+
+
+class RefusingBackend:
+    """A launched one-host job, whose status can't be written until the test allows it."""
+
+    def __init__(self):
+        status = {"stage": "Launched", "launchTime": "2026-01-01T00:00:00Z"}
+        self.stored = TrainingJob.from_stored({**manifest(hosts=1), "status": status})
+        self.writable = True
+        self.refusals = asyncio.Queue()
+
+    def job(self):
+        return self.stored
+
+    def pods(self):
+        return [Pod("a", "pod-a", 0, address="127.0.0.1")]
+
+    async def record(self, job, status):
+        if not self.writable:
+            self.refusals.put_nowait(status)
+            raise BackendError("the API server is away")
+        self.stored = job.model_copy(update={"status": status})
+
+    def announce(self, job, event):
+        pass
+
+
+async def test_nothing_is_stopped_before_the_new_attempt_is_recorded(hub):
+    backend = RefusingBackend()
+    driving = asyncio.create_task(Driver("job", backend, hub).run())
+    async with hub.connect("a") as agent:
+        assert json.loads(await agent.recv())["mode"] == "Run"
+        backend.writable = False
+        run = {"attempt": 0, "exitCode": 1, "failure": {"exitCode": 1, "age": 0}}
+        await agent.send(json.dumps({"launcher": {"seen": 0, "busy": False, "run": run}}))
+        for _ in range(3):
+            assert (await backend.refusals.get()).attempt == 1
+        async with hub.connect("a") as again:
+            assert json.loads(await again.recv())["mode"] == "Run"
+
+        backend.writable = True
+        assert json.loads(await agent.recv())["attempt"] == 1
+    assert backend.stored.status.restarts == 1
+    driving.cancel()
+
+
+def test_a_steady_job_writes_its_progress_once_a_minute():
+    stored, new = Status(step=10), Status(step=11)
+    assert not recording.commits(stored, new)
+    assert not recording.is_due(stored, new, since_write=59, since_commit=3600)
+    assert recording.is_due(stored, new, since_write=60, since_commit=3600)
+    assert not recording.is_due(stored, stored, since_write=600, since_commit=3600)

@@ -1,0 +1,178 @@
+"""A gang on a virtual clock: scripted hosts that obey the orders of the real decisions."""
+
+import dataclasses
+import itertools
+
+from gangkeeper_operator.api import protocol
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.gang.actions import Announce, CreatePod, DeletePod
+from gangkeeper_operator.gang.decide import decide
+from gangkeeper_operator.gang.observations import Exit, Heard, Observations, Pod
+from tests.support.manifests import manifest
+
+TICK = 0.5
+
+
+class Host:
+    """`doing` is step, sleep or work. A stepping host waits while any other is not stepping."""
+
+    def __init__(self, pod):
+        self.pod = pod
+        self.reachable = True  # From the operator.
+        self.frozen = False
+        self.stop_seconds = 0
+        self.seen = -1
+        self.attempt = None
+        self.busy = False
+        self.reported_at = float("-inf")
+        self._last_news = None
+
+    def change_pod(self, **changes):
+        self.pod = dataclasses.replace(self.pod, **changes)
+
+    def launch(self, attempt, now):
+        self.attempt, self.busy, self.doing = attempt, True, "step"
+        self.exit_code = self.failure = self.stepped_at = self.stopping_since = None
+        self.advanced_at, self.steps, self.cpu_seconds, self.waiting = now, 0, 0.0, False
+
+    def exit(self, code, now, *, peer_failed=False):
+        self.busy, self.exit_code, self.doing = False, code, "exited"
+        self.failure = (now, peer_failed) if code else None
+
+    def obey(self, orders, now):
+        self.seen = orders.attempt
+        if self.busy and (orders.mode != "Run" or orders.attempt != self.attempt):
+            self.stopping_since = self.stopping_since or now
+            self.busy = now - self.stopping_since < self.stop_seconds
+        elif orders.mode == "Run" and orders.attempt != self.attempt:
+            self.launch(orders.attempt, now)
+        if orders.mode == "Exit" and not self.busy:
+            self.change_pod(exit=Exit(0), ended=True)
+
+    def report(self, now, period):
+        news = (self.seen, self.busy, self.attempt)
+        if news == self._last_news and now - self.reported_at < period:
+            return None
+        self._last_news, self.reported_at = news, now
+        run = None if self.attempt is None else self._run(now)
+        return protocol.Report(launcher=protocol.Launcher(seen=self.seen, busy=self.busy, run=run))
+
+    def _run(self, now):
+        failure = self.failure and protocol.Failure(
+            exit_code=self.exit_code, age=now - self.failure[0], peer_failed=self.failure[1]
+        )
+        return protocol.Run(
+            attempt=self.attempt,
+            exit_code=self.exit_code,
+            failure=failure,
+            step=self.steps or None,
+            step_age=self.stepped_at and now - self.stepped_at,
+            advance_age=now - self.advanced_at,
+            usage=protocol.Usage(cpu_seconds=self.cpu_seconds),
+            ranks=[protocol.Rank(rank=self.pod.host, waiting=self.waiting)] if self.busy else [],
+        )
+
+
+class Gang:
+    def __init__(self, hosts=3, **spec):
+        self.job = TrainingJob.model_validate(manifest(hosts=hosts, **spec))
+        self.now = 1_800_000_000.0
+        self.hosts = []
+        self.operator_is_up = True
+        self.refusal = self.memory = self.orders = None
+        self.reports, self.events, self.deletions = {}, [], []
+        self.new_pod = {}  # Overrides for the pods that are made next.
+        self._serials = itertools.count()
+
+    @classmethod
+    def running(cls, hosts=3, **spec):
+        gang = cls(hosts, **spec)
+        gang.run(10)
+        assert gang.status.state == "Running"
+        return gang
+
+    @property
+    def status(self):
+        return self.job.status
+
+    @property
+    def incidents(self):
+        return [(each.reason, each.host) for each in self.status.incidents]
+
+    def __getitem__(self, index):
+        return next(host for host in self.hosts if host.pod.host == index)
+
+    def restart_operator(self):
+        self.memory, self.reports, self.operator_is_up = None, {}, True
+
+    def run(self, seconds):
+        for _ in range(round(seconds / TICK)):
+            self.tick()
+
+    def seconds_until(self, condition, limit=4000):
+        start = self.now
+        while not condition():
+            assert self.now - start < limit, f"never happened: {self.status}"
+            self.tick()
+        return self.now - start
+
+    def tick(self):
+        self.now += TICK
+        self._train()
+        if not self.operator_is_up:
+            return
+        for host in self.hosts:
+            if host.reachable and not host.frozen and host.pod.wrapped and not host.pod.ended:
+                if self.orders and host.pod.uid in self.orders.members:
+                    host.obey(self.orders, self.now)
+                if report := host.report(self.now, self.job.spec.heartbeat.period_seconds):
+                    self.reports[host.pod.uid] = Heard(report, self.now)
+        seen = Observations([host.pod for host in self.hosts], self.reports, self.refusal)
+        decision = decide(self.job, self.memory, seen, self.now)
+        self.job = self.job.model_copy(update={"status": decision.status})
+        self.memory, self.orders = decision.memory, decision.orders
+        # Kubelets confirm the deletions of earlier ticks.
+        self.hosts = [host for host in self.hosts if host.frozen or not host.pod.deleting]
+        for action in decision.actions:
+            self._act(action)
+
+    def _train(self):
+        running = [host for host in self.hosts if host.busy and not host.frozen]
+        assert len({host.attempt for host in running if host.reachable}) <= 1, "attempts met"
+        stepping = [host for host in running if host.doing == "step"]
+        whole = len(stepping) == self.job.spec.hosts
+        for host in running:
+            host.waiting = host.doing == "step" and not whole
+            host.cpu_seconds += TICK * (host.doing == "work")
+            if whole:
+                host.steps += 1
+                host.stepped_at = host.advanced_at = self.now
+
+    def _act(self, action):
+        match action:
+            case Announce():
+                self.events.append(action)
+            case CreatePod() if self.refusal is None:
+                self.hosts.append(Host(self._make_pod(action)))
+            case DeletePod():
+                self.deletions.append((action.name, action.grace_seconds))
+                for host in [each for each in self.hosts if each.pod.uid == action.uid]:
+                    host.change_pod(deletion_grace=action.grace_seconds)
+                    if action.grace_seconds == 0:
+                        self.hosts.remove(host)
+
+    def _make_pod(self, wanted):
+        serial = next(self._serials)
+        pod = Pod(
+            uid=f"uid-{serial}",
+            name=f"pod-{wanted.host}-{serial}",
+            host=wanted.host,
+            first_attempt=self.status.attempt,
+            wrapped=wanted.wrap,
+            node=f"node-{serial}",
+            address=f"address-{serial}",
+            avoids_nodes=bool(self.status.avoided_nodes),
+            sidecar_running=True,
+            trainer_started=True,
+        )
+        return dataclasses.replace(pod, **self.new_pod)

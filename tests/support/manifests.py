@@ -1,0 +1,80 @@
+"""Manifests for tests. The command line and the API server are held to the same table."""
+
+import copy
+
+
+def manifest(name="llama", *, command=("python", "train.py"), **spec):
+    container = {"name": "main", "image": "trainer:1"}
+    if command is not None:
+        container["command"] = list(command)
+    return {
+        "apiVersion": "gangkeeper.dev/v1alpha1",
+        "kind": "TrainingJob",
+        "metadata": {"name": name},
+        "spec": {"hosts": 2, "template": {"spec": {"containers": [container]}}, **spec},
+    }
+
+
+def with_pod(job=None, **fields):
+    job = copy.deepcopy(job or manifest())
+    job["spec"]["template"]["spec"].update(fields)
+    return job
+
+
+def with_trainer(job=None, **fields):
+    job = copy.deepcopy(job or manifest())
+    job["spec"]["template"]["spec"]["containers"][0].update(fields)
+    return job
+
+
+# Each case: the manifest, and words that every refusal of it must hold.
+BAD = {
+    "name starts with a digit": (manifest("1x"), ["metadata.name", "start it with a letter"]),
+    "name has a dot": (manifest("a.b"), ["metadata.name", "lower-case letters, digits"]),
+    "name fits host 9 but not host 10": (
+        manifest("a" * 61, hosts=11),
+        ["metadata.name", "shorten the name"],
+    ),
+    "no hosts": (manifest(hosts=None), ["spec.hosts", "equired"]),
+    "zero hosts": (manifest(hosts=0), ["spec.hosts", "greater than or equal to 1"]),
+    "too many hosts": (manifest(hosts=10_001), ["spec.hosts", "less than or equal to 10000"]),
+    "quoted hosts": (manifest(hosts="2"), ["spec.hosts"]),
+    "no template": (manifest(template=None), ["spec.template", "equired"]),
+    "no containers": (with_pod(containers=[]), ["spec.template.spec.containers", "at least 1"]),
+    "misspelt field": (manifest(restart={"maxRestart": 1}), ["spec.restart.maxRestart", "unknown"]),
+    "snake case": (manifest(restart={"max_restarts": 1}), ["spec.restart.max_restarts", "unknown"]),
+    "wrong case": (manifest(restart={"strategy": "inplace"}), ["spec.restart.strategy", "InPlace"]),
+    "duration": (manifest(timeouts={"stallSeconds": "5m"}), ["spec.timeouts.stallSeconds"]),
+    "ports past the end": (manifest(port=65530), ["spec.port", "65520"]),
+    "no such trainer": (
+        manifest(trainerContainer="other"),
+        ["spec.trainerContainer", "the name of one of"],
+    ),
+    "container takes the sidecar's name": (
+        with_trainer(name="gangkeeper"),
+        ["spec.template.spec.containers", "rename your container"],
+    ),
+    "init container takes the sidecar's name": (
+        with_pod(initContainers=[{"name": "gangkeeper", "image": "x"}]),
+        ["spec.template.spec.initContainers", "rename your container"],
+    ),
+    "volume takes a reserved name": (
+        with_pod(volumes=[{"name": "gangkeeper-token", "emptyDir": {}}]),
+        ["spec.template.spec.volumes", "rename your volume"],
+    ),
+    "command is one string": (with_trainer(command="python train.py"), ["containers[0].command"]),
+    "unquoted variable": (
+        with_trainer(env=[{"name": "EPOCHS", "value": 3}]),
+        ["containers[0].env[0].value"],
+    ),
+}
+
+GOOD = {
+    "plain": manifest(),
+    "longest name": manifest("a" * 61, hosts=10),
+    "no command": manifest(command=None),
+    "nulls": with_trainer(manifest(restart=None), env=None, resources=None),
+    "integer quantities": with_trainer(resources={"limits": {"nvidia.com/gpu": 8, "cpu": 0.5}}),
+    "unknown template fields": with_pod(fieldOfTheFuture={"a": [1]}),
+    "named trainer": manifest(trainerContainer="main"),
+}
