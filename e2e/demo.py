@@ -1,4 +1,4 @@
-"""`make cluster-demo`: examples/cluster.yaml on real Kubernetes, through the image and the chart."""
+"""`make cluster-demo`: examples/cluster.yaml on real Kubernetes, from the image and chart."""
 
 import argparse
 import sys

@@ -7,7 +7,6 @@ import datetime
 import functools
 import os
 import sys
-import types
 
 from gangkeeper import layout
 from gangkeeper.probe import collectives, rank
@@ -40,9 +39,15 @@ def _set_default_timeout(c10d: Any) -> None:
             c10d.default_pg_nccl_timeout = timeout
 
 
+class _CompiledStep:
+    """A plain class, since torch.compile can trace a store to nothing fancier."""
+
+    optimizer: Any = None
+
+
 def hook_optimizers(optimizers: Any) -> None:
     torch = sys.modules["torch"]
-    compiled = types.SimpleNamespace(optimizer=None)
+    compiled = _CompiledStep()
     is_being_traced: Any = bool
 
     def after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
