@@ -331,22 +331,94 @@ spec:
                     minimum: 2
                 default: {}
               timeouts:
-                description: When a lack of progress is a fault. Can be edited on a live job.
+                description: When a lack of progress is a fault. A limit left at its default rises to
+                  three times the longest healthy gap that the job has shown. Can be edited on a live
+                  job.
                 type: object
                 properties:
+                  startupSeconds:
+                    description: How long a launched gang may take to its first step.
+                    type: integer
+                    default: 1800
+                    maximum: 31536000
+                    minimum: 1
                   stallSeconds:
                     description: How long a gang that has stepped may go with no progress and nobody working.
                     type: integer
                     default: 300
                     maximum: 31536000
                     minimum: 1
+                  progressSeconds:
+                    description: How long a gang that has stepped may go without another step, even if
+                      somebody works.
+                    type: integer
+                    default: 1800
+                    maximum: 31536000
+                    minimum: 1
+                  phaseSeconds:
+                    description: How long a compile, a checkpoint or a phase with no timeout of its own
+                      may stay open.
+                    type: integer
+                    default: 3600
+                    maximum: 31536000
+                    minimum: 1
+                  shutdownSeconds:
+                    description: Once a rank has succeeded, how long the rest may neither advance nor
+                      end.
+                    type: integer
+                    default: 1800
+                    maximum: 31536000
+                    minimum: 1
                   collectiveSeconds:
-                    description: 'The framework''s own timeout, as a backstop. Default: derived, to fire
-                      after the others.'
+                    description: 'The framework''s own timeout, as a backstop. Default: twice the longest
+                      of the others.'
                     type: integer
                     maximum: 31536000
                     minimum: 1
                 default: {}
+              progress:
+                description: Signs of progress in the log, for programs that the probe can't see into.
+                  Can be edited on a live job.
+                type: object
+                properties:
+                  logPattern:
+                    description: A regular expression for the line that shows a step, with its number
+                      in a group named step. It replaces the built-in patterns.
+                    type: string
+                    maxLength: 512
+                    minLength: 1
+                  phases:
+                    description: Slow work with no steps, which the log announces.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: What to call the phase in messages.
+                          type: string
+                          maxLength: 63
+                          minLength: 1
+                        startPattern:
+                          description: A regular expression for the line that opens the phase.
+                          type: string
+                          maxLength: 512
+                          minLength: 1
+                        endPattern:
+                          description: A regular expression for the line, on the same host, that closes
+                            it.
+                          type: string
+                          maxLength: 512
+                          minLength: 1
+                        timeoutSeconds:
+                          description: 'How long it may stay open. Default: timeouts.phaseSeconds.'
+                          type: integer
+                          maximum: 31536000
+                          minimum: 1
+                      required:
+                      - name
+                      - startPattern
+                      - endPattern
+                    maxItems: 16
               restart:
                 description: How, and how often, the gang restarts. Can be edited on a live job.
                 type: object
@@ -372,6 +444,35 @@ spec:
                     default: 10
                     maximum: 86400
                     minimum: 0
+                  rules:
+                    description: What to do in place of a restart. The first match wins.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        reasons:
+                          description: The rule matches an incident with any of these reasons.
+                          type: array
+                          items:
+                            type: string
+                            enum:
+                            - Deadlocked
+                            - Stalled
+                            - NoProgress
+                            - PhaseTimeout
+                            - StartupTimeout
+                            - ShutdownTimeout
+                          maxItems: 16
+                          minItems: 1
+                        action:
+                          description: Report records the incident once, with its evidence, and leaves
+                            the gang running.
+                          type: string
+                          const: Report
+                      required:
+                      - reasons
+                      - action
+                    maxItems: 32
                 default: {}
             required:
             - hosts
@@ -428,7 +529,7 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Running, Instrumented, Succeeded or Failed.
+                      description: Running, Progressing, Instrumented, Succeeded or Failed.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -490,6 +591,57 @@ spec:
                 description: When the job succeeded or failed.
                 type: string
                 format: date-time
+              effectiveTimeouts:
+                description: The limits in force.
+                type: object
+                properties:
+                  startupSeconds:
+                    description: The limit for StartupTimeout.
+                    type: integer
+                  stallSeconds:
+                    description: The limit for Stalled.
+                    type: integer
+                  progressSeconds:
+                    description: The limit for NoProgress.
+                    type: integer
+                  phaseSeconds:
+                    description: The limit for PhaseTimeout.
+                    type: integer
+                  shutdownSeconds:
+                    description: The limit for ShutdownTimeout.
+                    type: integer
+                  collectiveSeconds:
+                    description: The framework's own timeout at the next launch.
+                    type: integer
+                required:
+                - startupSeconds
+                - stallSeconds
+                - progressSeconds
+                - phaseSeconds
+                - shutdownSeconds
+                - collectiveSeconds
+              longestGaps:
+                description: By timeout, the longest healthy wait in seconds, where that has raised the
+                  limit. startupSeconds is here from the job's first step.
+                type: object
+                additionalProperties:
+                  type: integer
+              straggler:
+                description: A host that slows the gang. Nothing is restarted for it.
+                type: object
+                properties:
+                  host:
+                    description: The host that the others keep waiting for.
+                    type: integer
+                  node:
+                    description: That host's node.
+                    type: string
+                  message:
+                    description: How much they waited when it was first seen.
+                    type: string
+                required:
+                - host
+                - message
               avoidedNodes:
                 description: Nodes that new pods keep off, because a host was lost on them.
                 type: array
@@ -502,7 +654,7 @@ spec:
                   type: object
                   properties:
                     attempt:
-                      description: The attempt that it ended.
+                      description: The attempt in which it happened.
                       type: integer
                     reason:
                       description: What kind of fault it was.
@@ -511,7 +663,13 @@ spec:
                       - Disrupted
                       - HostLost
                       - TrainerFailed
+                      - ProcessStopped
+                      - Deadlocked
                       - Stalled
+                      - NoProgress
+                      - PhaseTimeout
+                      - StartupTimeout
+                      - ShutdownTimeout
                     action:
                       description: What was done about it.
                       type: string
@@ -519,6 +677,7 @@ spec:
                       - Restart
                       - RestartUncounted
                       - Fail
+                      - Report
                     host:
                       description: The host that caused it. Absent where the evidence names none.
                       type: integer
@@ -540,6 +699,10 @@ spec:
                     message:
                       description: What happened, in plain words.
                       type: string
+                    evidence:
+                      description: A ConfigMap with the ranks' stacks and the hosts' last log lines. It
+                        outlives the pods.
+                      type: string
                     detectTime:
                       description: When it was detected.
                       type: string
@@ -555,6 +718,12 @@ spec:
                   - action
                   - message
                   - detectTime
+              incidentCount:
+                description: All incidents over the job's life.
+                type: integer
+              pendingEvidence:
+                description: The evidence that is being gathered for the latest incident.
+                type: string
         x-kubernetes-validations:
         - rule: self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
           message: 'metadata.name: it also names a Service and hostnames, so start it with a letter, end
@@ -578,3 +747,12 @@ spec:
             in [''gangkeeper-shared'', ''gangkeeper-token'', ''gangkeeper-shm'']))'
           message: 'spec.template.spec.volumes: the names gangkeeper-shared, gangkeeper-token, gangkeeper-shm
             belong to Gangkeeper; rename your volume'
+        - rule: '!has(self.spec.progress) || !has(self.spec.progress.logPattern) || ''''.matches(self.spec.progress.logPattern)
+            == ''''.matches(self.spec.progress.logPattern)'
+          message: 'spec.progress.logPattern: write a valid regular expression, with no lookaround and
+            no backreference'
+        - rule: '!has(self.spec.progress) || !has(self.spec.progress.phases) || self.spec.progress.phases.all(p,
+            ''''.matches(p.startPattern) == ''''.matches(p.startPattern) && ''''.matches(p.endPattern)
+            == ''''.matches(p.endPattern))'
+          message: 'spec.progress.phases: for each startPattern and endPattern, write a valid regular
+            expression, with no lookaround and no backreference'

@@ -39,6 +39,11 @@ def test_a_sleeping_rank_costs_one_restart_in_the_same_pods(
         job.pod_name(1),
         job.pods(1)[0]["spec"]["nodeName"],
     )
+    assert "never joined collective" in incident["message"]
+    evidence = cluster.get("configmap", incident["evidence"], namespace)
+    assert "read_batch" in evidence["data"]["stacks.txt"]
+    assert "hangs at step 130" in evidence["data"]["logs.txt"]
+    assert evidence["metadata"]["ownerReferences"][0]["kind"] == "TrainingJob"
     assert incident["detectTime"] < incident["resumeTime"]
     assert condition(status, "Instrumented")["status"] == "True"
     assert "resumed from step 100" in job.logs(0)

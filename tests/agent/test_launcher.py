@@ -129,3 +129,16 @@ def test_work_shows_in_the_usage(launch, work, counter):
     host = launch(*PYTHON, work, env={layout.NODE_NAMESPACES: "network,processes"})
     host.desire(0)
     assert host.run_report(lambda run: run["usage"][counter])["usage"]["networkBytes"] == 0
+
+
+def test_a_grace_period_can_be_lengthened_while_it_runs(launch):
+    host = launch(
+        "sh", "-c", "trap 'echo saving; sleep 2; echo saved; exit' TERM; echo up; sleep 99 & wait"
+    )
+    host.desire(0)
+    host.wait_for_output("up")
+    host.desire(1, "Wait", grace=1.5)
+    host.wait_for_output("saving")
+    host.desire(1, "Wait", grace=60)
+    host.idle_report(1)
+    assert b"saved" in host.output()

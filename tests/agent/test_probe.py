@@ -66,3 +66,18 @@ print("graphs", counters["stats"]["unique_graphs"], weight.tolist())
     run = host.run_report(lambda run: run["exitCode"] is not None)
     assert b"graphs 1 [-19.0, -19.0]" in host.output()
     assert run["step"] >= 1
+
+
+def test_the_dummy_step_of_loading_a_distributed_checkpoint_is_no_first_step(launch):
+    program = """
+import torch
+from torch.distributed.checkpoint.state_dict import get_state_dict
+model = torch.nn.Linear(1, 1)
+optimizer = torch.optim.AdamW(model.parameters())
+get_state_dict(model, optimizer)
+assert optimizer.state
+"""
+    host = launch(*PYTHON, program)
+    host.desire(0)
+    run = host.run_report(lambda run: run["exitCode"] is not None)
+    assert (run["exitCode"], run["step"], run["expectsSteps"]) == (0, None, True)

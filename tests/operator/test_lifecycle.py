@@ -109,7 +109,9 @@ def test_the_attempt_is_in_the_status_of_the_decision_that_stops_the_old_one():
     gang = Gang.running()
     gang[0].exit(1, gang.now)
     gang.tick()
-    assert (gang.status.attempt, gang.orders.attempt, gang.orders.mode) == (1, 1, "Wait")
+    assert (gang.status.attempt, gang.orders.attempt, gang.orders.mode) == (1, 1, "Hold")
+    gang.tick()
+    assert gang.orders.mode == "Wait"
     assert gang.orders.grace_seconds == 10
 
 
@@ -230,3 +232,64 @@ def test_a_decision_changes_none_of_its_inputs():
 @pytest.mark.parametrize(("hosts", "text"), [({0}, "0"), ({0, 1, 2, 5, 7, 8}, "0-2,5,7-8")])
 def test_hosts_are_written_as_ranges(hosts, text):
     assert (format_ranges(hosts), parse_ranges(text)) == (text, hosts)
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_the_first_host_back_from_a_total_cut_does_not_condemn_the_rest(restarted):
+    gang = Gang.running()
+    for host in gang.hosts:
+        host.reachable = False
+    if restarted:
+        gang.restart_operator()
+    gang[0].exit(1, gang.now)
+    gang.run(120)
+    for host in gang.hosts:
+        host.reachable = True
+        gang.run(5)
+    until_attempt_runs(gang, 1)
+    assert (gang.incidents, gang.deletions) == ([("TrainerFailed", 0)], [])
+
+
+@pytest.mark.parametrize(
+    ("verdict", "reason"),
+    [({"disruption": "TerminationByKubelet"}, "Disrupted"), ({}, "TrainerFailed")],
+)
+def test_a_sigterm_from_outside_is_an_eviction_if_the_kubelet_later_says_so(verdict, reason):
+    gang = Gang.running()
+    gang[1].terminating = True
+    gang.tick()
+    assert gang.orders.grace_seconds == 30
+    gang[0].exit(1, gang.now, peer_failed=True)
+    gang[1].change_pod(exit=Exit(143))
+    gang.run(5)
+    assert gang.status.stage == "Stopping"
+
+    gang[1].change_pod(ended=True, **verdict)
+    until_attempt_runs(gang, 1)
+    assert (gang.incidents, gang.status.restarts) == ([(reason, 1)], reason == "TrainerFailed")
+
+
+def test_a_sigterm_before_the_launch_costs_a_pod_and_no_restart():
+    gang = Gang(restart={"maxRestarts": 0})
+    gang.tick()
+    gang[0].terminating = True
+    gang[0].change_pod(exit=Exit(143))
+    until_attempt_runs(gang, 0)
+    assert (gang.deletions, gang.incidents) == ([("pod-0-0", 30)], [])
+
+
+def test_a_wrapped_exit_0_under_eviction_is_no_success():
+    gang = Gang.running(hosts=1)
+    gang[0].exit(0, gang.now)
+    gang[0].change_pod(deletion_grace=30)
+    until_attempt_runs(gang, 1)
+    assert gang.incidents == [("Disrupted", 0)]
+
+
+def test_an_incident_has_no_step_of_an_earlier_attempt():
+    gang = Gang.running()
+    gang[0].exit(1, gang.now)
+    gang.seconds_until(lambda: gang[0].attempt == 1)
+    gang[0].exit(1, gang.now)
+    until_attempt_runs(gang, 2)
+    assert [each.step is None for each in gang.status.incidents] == [False, True]

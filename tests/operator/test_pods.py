@@ -2,9 +2,11 @@
 
 import pytest
 
+from gangkeeper.launcher import environment as launcher
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.frameworks import environment
 from gangkeeper_operator.frameworks.base import Launch
+from gangkeeper_operator.local import container
 from gangkeeper_operator.pods import pod, service, sidecar
 from tests.support.manifests import manifest, with_pod, with_trainer
 
@@ -70,14 +72,28 @@ def test_the_users_variables_win_under_either_name_and_at_every_launch():
     assert theirs.items() <= found.items()
     assert (found["TORCH_NCCL_ASYNC_ERROR_HANDLING"], found["PET_MASTER_PORT"]) == ("0", "1234")
     assert list(found).index("MASTER_ADDR") < list(found).index("PEER")
-    at_launch = environment.for_launch(TrainingJob.from_stored(body).spec, Launch(3, "a", 29503))
+    at_launch = environment.for_launch(
+        TrainingJob.from_stored(body).spec, Launch(3, "a", 29503, 60)
+    )
     assert at_launch["GANGKEEPER_ATTEMPT"] == "3"
     assert not {"MASTER_PORT", "PET_MASTER_PORT"} & set(at_launch)
 
 
-def test_pods_of_different_ages_agree_on_the_port_unless_they_run_only_once():
-    assert variables(manifest(), attempt=2)["MASTER_PORT"] == "29500"
-    assert variables(manifest(command=None), wrap=False, attempt=2)["MASTER_PORT"] == "29502"
+@pytest.mark.parametrize("made_in", [0, 2])
+def test_references_follow_the_launch_in_pods_of_any_age(made_in):
+    env = {"MASTER_ADDR": "$(PET_MASTER_ADDR)", "PEER": "$(MASTER_ADDR):$(MASTER_PORT)/$(RANK)"}
+    body = with_trainer(
+        env=[{"name": name, "value": value} for name, value in env.items()],
+        args=["--peer=$(PEER)", "$(GANGKEEPER_ATTEMPT) $$(RANK)", "$(RANK)"],
+    )
+    job = TrainingJob.from_stored({**body, "status": {"attempt": made_in}})
+    started = container.resolve(job, 1, "pod", "/shared")
+    current = environment.for_launch(job.spec, Launch(3, "10.0.0.7", 29503, 60))
+
+    command, found = launcher.for_launch(started.command, started.variables, current)
+
+    assert command[2:] == ["--peer=10.0.0.7:29503/1", "3 $(RANK)", "1"]
+    assert (found["MASTER_ADDR"], found["PET_MASTER_ADDR"]) == ("10.0.0.7", "10.0.0.7")
 
 
 def test_the_template_passes_through():

@@ -5,7 +5,13 @@ import itertools
 
 from gangkeeper_operator.api import protocol
 from gangkeeper_operator.api.job import TrainingJob
-from gangkeeper_operator.gang.actions import Announce, CreatePod, DeletePod
+from gangkeeper_operator.gang.actions import (
+    Announce,
+    CreatePod,
+    DeleteEvidence,
+    DeletePod,
+    StoreEvidence,
+)
 from gangkeeper_operator.gang.decide import decide
 from gangkeeper_operator.gang.observations import Exit, Heard, Observations, Pod
 from tests.support.manifests import manifest
@@ -14,16 +20,20 @@ TICK = 0.5
 
 
 class Host:
-    """`doing` is step, sleep or work. A stepping host waits while any other is not stepping."""
+    """`doing` is step, sleep, work or collect. A stepping host waits while any other is not."""
 
     def __init__(self, pod):
         self.pod = pod
         self.reachable = True  # From the operator.
         self.frozen = False
+        self.terminating = False
         self.stop_seconds = 0
         self.seen = -1
         self.attempt = None
         self.busy = False
+        self.period = 2
+        self.evidence = None
+        self.findings = {}  # By token: since when, and whether it has answered.
         self.reported_at = float("-inf")
         self._last_news = None
 
@@ -33,14 +43,30 @@ class Host:
     def launch(self, attempt, now):
         self.attempt, self.busy, self.doing = attempt, True, "step"
         self.exit_code = self.failure = self.stepped_at = self.stopping_since = None
-        self.advanced_at, self.steps, self.cpu_seconds, self.waiting = now, 0, 0.0, False
+        self.started_at = self.advanced_at = now
+        self.steps, self.cpu_seconds, self.waiting = 0, 0.0, False
+        self.phase = self.excused_at = self.stopped_at = self.ended_at = self.wait_share = None
+        self.extras = {"expects_steps": True}  # Other fields of its run.
+
+    def open_phase(self, name, now, timeout=None):
+        self.doing, self.phase = "sleep", (name, now, timeout)
+
+    def close_phase(self, now):
+        self.doing, self.phase = "step", None
+        self.excused_at = self.advanced_at = now
 
     def exit(self, code, now, *, peer_failed=False):
         self.busy, self.exit_code, self.doing = False, code, "exited"
         self.failure = (now, peer_failed) if code else None
 
     def obey(self, orders, now):
-        self.seen = orders.attempt
+        self.seen, self.period, self.evidence = (
+            orders.attempt,
+            orders.period_seconds,
+            orders.evidence,
+        )
+        if orders.mode == "Hold":
+            return
         if self.busy and (orders.mode != "Run" or orders.attempt != self.attempt):
             self.stopping_since = self.stopping_since or now
             self.busy = now - self.stopping_since < self.stop_seconds
@@ -49,27 +75,65 @@ class Host:
         if orders.mode == "Exit" and not self.busy:
             self.change_pod(exit=Exit(0), ended=True)
 
-    def report(self, now, period):
-        news = (self.seen, self.busy, self.attempt)
-        if news == self._last_news and now - self.reported_at < period:
+    def ask_after(self, checks, alive, now):
+        known = self.findings
+        self.findings = {
+            each.token: (now, True) if each.token in alive else known.get(each.token, (now, False))
+            for each in checks
+        }
+
+    def report(self, now):
+        news = (self.seen, self.busy, self.attempt, self.evidence, self.terminating)
+        if news == self._last_news and now - self.reported_at < self.period:
             return None
         self._last_news, self.reported_at = news, now
-        run = None if self.attempt is None else self._run(now)
-        return protocol.Report(launcher=protocol.Launcher(seen=self.seen, busy=self.busy, run=run))
+        launcher = protocol.Launcher(
+            seen=self.seen,
+            busy=self.busy,
+            terminating=self.terminating,
+            run=None if self.attempt is None else self._run(now),
+            echo=protocol.Echo(port=1, token=self.pod.uid),
+            findings={
+                token: protocol.Finding(age=now - since, answered=answered)
+                for token, (since, answered) in self.findings.items()
+            },
+        )
+        return protocol.Report(launcher=launcher)
 
     def _run(self, now):
+        def age(then):
+            return then and now - then
+
         failure = self.failure and protocol.Failure(
             exit_code=self.exit_code, age=now - self.failure[0], peer_failed=self.failure[1]
         )
+        rank = protocol.Rank(
+            rank=self.pod.host,
+            waiting=self.waiting,
+            stop_age=age(self.stopped_at),
+            wait_share=self.wait_share,
+            groups={"world": self.steps + self.waiting},
+            awaits={"world": self.steps + 1} if self.waiting else {},
+        )
+        has_rank = self.busy and not self.ended_at
+        name, opened_at, timeout = self.phase or (None, None, None)
+        place = "train.py:9 step" if self.waiting else "dataset.py:88 read_shard"
+        stacks = [protocol.Stack(ranks=[rank.rank], frames=[place])] if has_rank else []
         return protocol.Run(
             attempt=self.attempt,
             exit_code=self.exit_code,
             failure=failure,
             step=self.steps or None,
-            step_age=self.stepped_at and now - self.stepped_at,
-            advance_age=now - self.advanced_at,
-            usage=protocol.Usage(cpu_seconds=self.cpu_seconds),
-            ranks=[protocol.Rank(rank=self.pod.host, waiting=self.waiting)] if self.busy else [],
+            step_age=age(self.stepped_at),
+            start_age=age(self.started_at),
+            excuse_age=age(self.excused_at),
+            advance_age=age(self.advanced_at),
+            end_age=age(self.ended_at),
+            phases=[protocol.Phase(name=name, age=age(opened_at), timeout=timeout)] if name else [],
+            usage=protocol.Usage(cpu_seconds=self.cpu_seconds, age=0),
+            ranks=[rank] if has_rank else [],
+            evidence=self.evidence and protocol.Evidence(name=self.evidence, stacks=stacks),
+            **self.extras,
         )
 
 
@@ -81,6 +145,7 @@ class Gang:
         self.operator_is_up = True
         self.refusal = self.memory = self.orders = None
         self.reports, self.events, self.deletions = {}, [], []
+        self.evidence = {}  # Files, by name.
         self.new_pod = {}  # Overrides for the pods that are made next.
         self._serials = itertools.count()
 
@@ -102,6 +167,20 @@ class Gang:
     def __getitem__(self, index):
         return next(host for host in self.hosts if host.pod.host == index)
 
+    def condition(self, kind):
+        found = self.status.condition(kind)
+        return found.status, found.reason
+
+    def announced(self, reason):
+        return [each.message for each in self.events if each.reason == reason]
+
+    def annotate(self, name, value):
+        self.job.metadata.annotations = {f"gangkeeper.dev/{name}": value}
+
+    def edit(self, **fields):
+        body = self.job.to_json()
+        self.job = TrainingJob.model_validate({**body, "spec": {**body["spec"], **fields}})
+
     def restart_operator(self):
         self.memory, self.reports, self.operator_is_up = None, {}, True
 
@@ -121,13 +200,17 @@ class Gang:
         self._train()
         if not self.operator_is_up:
             return
+        alive = {host.pod.uid for host in self.hosts if not host.frozen}
         for host in self.hosts:
             if host.reachable and not host.frozen and host.pod.wrapped and not host.pod.ended:
                 if self.orders and host.pod.uid in self.orders.members:
                     host.obey(self.orders, self.now)
-                if report := host.report(self.now, self.job.spec.heartbeat.period_seconds):
+                    is_witness = host.pod.host in self.orders.witnesses
+                    host.ask_after(self.orders.checks if is_witness else (), alive, self.now)
+                if report := host.report(self.now):
                     self.reports[host.pod.uid] = Heard(report, self.now)
-        seen = Observations([host.pod for host in self.hosts], self.reports, self.refusal)
+        pods, stored = [host.pod for host in self.hosts], dict.fromkeys(self.evidence, True)
+        seen = Observations(pods, self.reports, self.refusal, stored)
         decision = decide(self.job, self.memory, seen, self.now)
         self.job = self.job.model_copy(update={"status": decision.status})
         self.memory, self.orders = decision.memory, decision.orders
@@ -142,7 +225,7 @@ class Gang:
         stepping = [host for host in running if host.doing == "step"]
         whole = len(stepping) == self.job.spec.hosts
         for host in running:
-            host.waiting = host.doing == "step" and not whole
+            host.waiting = host.doing == "collect" or (host.doing == "step" and not whole)
             host.cpu_seconds += TICK * (host.doing == "work")
             if whole:
                 host.steps += 1
@@ -154,6 +237,10 @@ class Gang:
                 self.events.append(action)
             case CreatePod() if self.refusal is None:
                 self.hosts.append(Host(self._make_pod(action)))
+            case StoreEvidence():
+                self.evidence[action.name] = action.files
+            case DeleteEvidence():
+                del self.evidence[action.name]
             case DeletePod():
                 self.deletions.append((action.name, action.grace_seconds))
                 for host in [each for each in self.hosts if each.pod.uid == action.uid]:

@@ -62,6 +62,14 @@ BAD = {
         with_pod(volumes=[{"name": "gangkeeper-token", "emptyDir": {}}]),
         ["spec.template.spec.volumes", "rename your volume"],
     ),
+    "broken pattern": (
+        manifest(progress={"logPattern": "step (?P<step>"}),
+        ["spec.progress.logPattern", "valid regular expression"],
+    ),
+    "lookahead in a phase": (
+        manifest(progress={"phases": [{"name": "a", "startPattern": "a(?=b)", "endPattern": "b"}]}),
+        ["spec.progress.phases", "no lookaround"],
+    ),
     "command is one string": (with_trainer(command="python train.py"), ["containers[0].command"]),
     "unquoted variable": (
         with_trainer(env=[{"name": "EPOCHS", "value": 3}]),
@@ -76,5 +84,6 @@ GOOD = {
     "nulls": with_trainer(manifest(restart=None), env=None, resources=None),
     "integer quantities": with_trainer(resources={"limits": {"nvidia.com/gpu": 8, "cpu": 0.5}}),
     "unknown template fields": with_pod(fieldOfTheFuture={"a": [1]}),
+    "patterns": manifest(progress={"logPattern": r"step: (?P<step>\d+) \(\?="}),
     "named trainer": manifest(trainerContainer="main"),
 }

@@ -1,1 +1,46 @@
-"""The part of Gangkeeper that enters the user's image: standard library only, Python 3.9+."""
+"""Optional ways for a program to tell Gangkeeper what it is doing.
+
+They do nothing outside a TrainingJob, and never raise. This package enters the user's image, so it
+uses only the standard library of Python 3.9.
+"""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False  # Importing `typing` would slow every interpreter's start.
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+    from typing import Any, SupportsFloat, SupportsInt
+
+__all__ = ["phase", "step"]
+
+_rank: Any = None
+
+
+def step(number: SupportsInt, loss: SupportsFloat | None = None) -> None:
+    """Says that the step with this number is done. One rank is enough.
+
+    `loss` is accepted and not read, so a tensor costs no wait for its device.
+    """
+    try:
+        this = (_rank or _load()).claim()
+        if this is not None:
+            this.own_step(int(number))
+    except Exception:
+        pass
+
+
+def phase(name: str, timeout: float | None = None) -> AbstractContextManager[None]:
+    """Marks slow work with no steps, such as an evaluation. It covers the whole gang.
+
+    It may stay open for `timeout` seconds, or else for the job's `timeouts.phaseSeconds`.
+    """
+    phase: AbstractContextManager[None] = (_rank or _load()).phase(name, timeout, claiming=True)
+    return phase
+
+
+def _load() -> Any:
+    global _rank
+    from gangkeeper.probe import rank
+
+    _rank = rank
+    return rank

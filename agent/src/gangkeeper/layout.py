@@ -6,6 +6,12 @@ SLOTS_DIR = "GANGKEEPER_SLOTS"
 COLLECTIVE_TIMEOUT = "GANGKEEPER_COLLECTIVE_TIMEOUT_SECONDS"
 # A comma-separated subset of "network,processes": what the pod shares with its whole machine.
 NODE_NAMESPACES = "GANGKEEPER_NODE_NAMESPACES"
+POD_ADDRESS = "GANGKEEPER_POD_ADDRESS"
+LAUNCHER_PID = "GANGKEEPER_LAUNCHER_PID"
+# Prefixes. Each such variable holds a word of the command, by index, or another variable's value,
+# with references to what changes at each launch still in it.
+WORD_TEMPLATE = "GANGKEEPER_WORD_"
+VALUE_TEMPLATE = "GANGKEEPER_VALUE_"
 OPERATOR_URL = "GANGKEEPER_OPERATOR_URL"
 TOKEN_FILE = "GANGKEEPER_TOKEN_FILE"
 

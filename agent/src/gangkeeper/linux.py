@@ -8,6 +8,7 @@ import os
 from gangkeeper import layout
 
 _PR_SET_PDEATHSIG = 1
+_PR_SET_DUMPABLE = 4
 _PR_SET_NAME = 15
 _PR_SET_CHILD_SUBREAPER = 36
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -20,6 +21,11 @@ def adopt_orphans() -> None:
 
 def take_agent_name() -> None:
     _prctl(_PR_SET_NAME, layout.PROCESS_NAME.encode())
+
+
+def hide_from_own_user() -> None:
+    """Closes this process's memory and mounts to others that run as the same user."""
+    _prctl(_PR_SET_DUMPABLE, ctypes.c_ulong(0))
 
 
 def signal_when_parent_dies(signum: int) -> None:

@@ -61,6 +61,11 @@ def environment(pid: int | str) -> dict[str, str]:
     return {name: value for name, _, value in pairs if name}
 
 
+def catches(pid: int, signum: int) -> bool:
+    mask = read(pid, "status").partition(b"SigCgt:")[2].split()[:1]
+    return bool(mask and int(mask[0], 16) >> (signum - 1) & 1)
+
+
 def send_signal(pid: int, signum: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.kill(pid, signum)

@@ -8,6 +8,7 @@ rarely. Times are CLOCK_MONOTONIC, which all processes of a host share.
 from __future__ import annotations
 
 import binascii
+import contextlib
 import json
 import math
 import mmap
@@ -22,14 +23,23 @@ if TYPE_CHECKING:
 (
     STARTED_AT,
     STEPS,  # Steps seen in this process.
-    STEP_NUMBER,  # The program's own number for the latest of them, or 0.
+    OPTIMIZER_STEP,  # The optimizer's own number for the latest of them, or 0.
+    OWN_STEP_PLUS_ONE,  # From gangkeeper.step(), or 0.
     STEPPED_AT,
     ADVANCED_AT,  # When a collective counter last moved.
+    ADVANCES,  # The samples in which one had.
+    PHASE_ENDED_AT,
     SAMPLED_AT,
     ENDED_AT,
     EXIT_CODE_PLUS_ONE,  # 0 while the code is unknown.
     PEER_FAILED,  # 1 if it died of a broken or timed-out collective.
-) = range(9)
+) = range(12)
+MAX_VALUE = 2**53
+
+# On this real-time signal, a rank appends its stacks to the file <pid>.stacks.
+STACKS_SIGNAL, STACKS_SUFFIX = 55, ".stacks"
+# Tells the launcher to look at the slots now. It is SIGURG, which any other process ignores.
+WAKE_SIGNAL = 23
 
 _CELL_BYTES = 128
 _CELLS = struct.Struct(f"{_CELL_BYTES // 8}d")
@@ -73,6 +83,12 @@ def record_exit(directory: str, pid: int, wait_status: int) -> None:
         os.close(descriptor)
 
 
+def remove(directory: str, pid: int) -> None:
+    for name in (str(pid), f"{pid}{STACKS_SUFFIX}"):
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.join(directory, name))
+
+
 def exit_code(wait_status: int) -> int:
     """The code as a shell or Kubernetes shows it: 128 + N for signal N."""
     code = os.waitstatus_to_exitcode(wait_status)
@@ -85,7 +101,7 @@ def parse(data: bytes) -> tuple[tuple[float, ...], dict[str, Any] | None] | None
     if len(data) < start:
         return None
     cells = _CELLS.unpack_from(data)
-    if not all(math.isfinite(cell) and 0 <= cell < 2**53 for cell in cells):
+    if not all(math.isfinite(cell) and 0 <= cell < MAX_VALUE for cell in cells):
         return None
     length, checksum = _DOCUMENT_HEAD.unpack_from(data, _CELL_BYTES)
     body = data[start : start + length]

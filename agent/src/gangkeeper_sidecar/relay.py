@@ -25,6 +25,8 @@ def run(shared: Path, url: str, token_file: Path) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
     linux.take_agent_name()
+    if shared not in token_file.parents:
+        linux.hide_from_own_user()  # The trainer shares our process namespace, but not the token.
     asyncio.run(_relay_until_stopped(Host(shared), url, token_file))
 
 

@@ -29,7 +29,7 @@ rules:
   # The evidence of incidents.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [create, delete]
+    verbs: [get, create, delete]
   # A second witness that a host is lost.
   - apiGroups: [""]
     resources: [nodes]

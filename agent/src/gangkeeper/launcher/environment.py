@@ -5,8 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 
 from gangkeeper import layout, procfs
+
+_REFERENCE = re.compile(r"\$\((\w+)\)")
+_PYTHON_NAMES = ("python", "torchrun", "pt_")
 
 
 def save_odd_variables(shell_pid: int) -> None:
@@ -26,10 +30,38 @@ def of_container() -> dict[str, str]:
     return variables
 
 
+def for_launch(
+    command: list[str], variables: dict[str, str], current: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """The command and its variables, with this launch's values wherever they were referred to."""
+    command, merged = list(command), {**variables, **current}
+    for name, template in variables.items():
+        if name.startswith((layout.WORD_TEMPLATE, layout.VALUE_TEMPLATE)):
+            del merged[name]
+            text = _REFERENCE.sub(lambda match: current.get(match[1], match[0]), template)
+            index = name.removeprefix(layout.WORD_TEMPLATE)
+            if index.isdecimal() and int(index) < len(command):
+                command[int(index)] = text
+            else:
+                merged[name.removeprefix(layout.VALUE_TEMPLATE)] = text
+    return command, merged
+
+
+def shuts_probe_out(library: str) -> bool:
+    """Whether the command runs Python, but only with a PYTHONPATH that has lost ours."""
+    pythons = [p for p in procfs.descendants(os.getpid()) if p.name.startswith(_PYTHON_NAMES)]
+    found = [variables for each in pythons if (variables := procfs.environment(each.pid))]
+    return bool(found) and all(library not in each.get("PYTHONPATH", "") for each in found)
+
+
+def library(variables: dict[str, str]) -> str:
+    return os.path.join(variables[layout.SHARED_DIR], layout.LIBRARY)
+
+
 def with_probe(variables: dict[str, str], slots: str) -> dict[str, str]:
-    library = os.path.join(variables[layout.SHARED_DIR], layout.LIBRARY)
-    python_path = os.pathsep.join(filter(None, [library, variables.get("PYTHONPATH")]))
-    return {**variables, "PYTHONPATH": python_path, layout.SLOTS_DIR: slots}
+    python_path = os.pathsep.join(filter(None, [library(variables), variables.get("PYTHONPATH")]))
+    ours = {layout.SLOTS_DIR: slots, layout.LAUNCHER_PID: str(os.getpid())}
+    return {**variables, "PYTHONPATH": python_path, **ours}
 
 
 def _odd_variables_path() -> str:

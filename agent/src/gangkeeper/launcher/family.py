@@ -9,24 +9,35 @@ import sys
 import time
 
 from gangkeeper import procfs, slot
+from gangkeeper.launcher.output import Output
 
 
 class Family:
-    def __init__(self, command: list[str], variables: dict[str, str], slots: str) -> None:
+    def __init__(
+        self, command: list[str], variables: dict[str, str], slots: str, output: Output
+    ) -> None:
         self.exit_code: int | None = None
         self.exited_at = 0.0
         self.is_gone = False
         self._slots = slots
         self._kill_at: float | None = None
+        self._stopping_since = 0.0
         self._stop_signal = signal.SIGTERM
         self._told_to_stop: set[int] = set()
         self._process: subprocess.Popen[bytes] | None = None
         try:
             # In a session of its own, a script's `kill 0` does not reach the launcher.
-            self._process = subprocess.Popen(command, env=variables, start_new_session=True)
+            self._process = subprocess.Popen(
+                command,
+                env=variables,
+                stdout=output.stdout,
+                stderr=output.stderr,
+                start_new_session=True,
+            )
         except OSError as error:
             print(f"gangkeeper: cannot run {command[0]!r}: {error.strerror}", file=sys.stderr)
             self._exited(127 if isinstance(error, FileNotFoundError) else 126)
+        output.close_our_ends()
 
     @property
     def is_stopping(self) -> bool:
@@ -37,11 +48,10 @@ class Family:
             procfs.send_signal(self._process.pid, signum)
 
     def stop(self, grace_seconds: float, signum: signal.Signals = signal.SIGTERM) -> None:
-        """Starts to end every process. A later call can only shorten the grace period."""
-        deadline = time.monotonic() + grace_seconds
+        """Starts to end every process. The latest grace period counts, from the first call."""
         if self._kill_at is None:
-            self._kill_at, self._stop_signal = deadline, signum
-        self._kill_at = min(self._kill_at, deadline)
+            self._stopping_since, self._stop_signal = time.monotonic(), signum
+        self._kill_at = self._stopping_since + grace_seconds
 
     def reap(self) -> None:
         while not self.is_gone:

@@ -14,13 +14,14 @@ import time
 import traceback
 from typing import Any
 
-from gangkeeper import layout, linux
+from gangkeeper import layout, linux, slot
 from gangkeeper.launcher import environment
 from gangkeeper.launcher.attempt import Attempt
+from gangkeeper.launcher.echo import Echo
 from gangkeeper.launcher.link import Link
 
 _TICK_SECONDS = 0.5
-_STOPPING_TICK_SECONDS = 0.05
+_HURRIED_TICK_SECONDS = 0.05
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _FORWARDED_SIGNALS = (signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -39,9 +40,10 @@ class Launcher:
         self._desired: dict[str, Any] = {"attempt": -1, "mode": "Wait", "periodSeconds": 2}
         self._attempt: Attempt | None = None
         self._terminating = False
-        self._report_due = 0.0
+        self._reported_at = 0.0
         self._reported: object = None
-        self._has_shown_error = False
+        self._harmless = _Harmless()
+        self._echo = Echo()
         self._signals = _signal_pipe()
 
     @property
@@ -51,13 +53,15 @@ class Launcher:
     def run(self) -> int:
         while True:
             if self._link.connect():
-                self._report_due = 0.0
+                self._reported_at = 0.0
             for message in self._link.receive():
                 self._accept(message)
             self._handle_signals()
             self._converge()
             self._report()
             if not self._busy and (self._terminating or self._desired["mode"] == "Exit"):
+                if self._attempt is not None:
+                    self._attempt.output.flush(timeout=10)
                 return self._final_exit_code()
             self._wait()
 
@@ -82,24 +86,30 @@ class Launcher:
     def _converge(self) -> None:
         desired, attempt = self._desired, self._attempt
         should_run = desired["mode"] == "Run"
-        if attempt is not None and self._busy:
+        if attempt is not None:
             attempt.family.reap()
+            with self._harmless:
+                attempt.collect_evidence(desired.get("evidence"), time.monotonic())
+        if attempt is not None and self._busy:
             outdated = not should_run or attempt.number != desired["attempt"]
+            finished = attempt.family.exit_code is not None
             # As in any container, what the command leaves behind ends with it. A pod that is
             # being deleted keeps its own grace period, unless the gang has gone on without it.
-            finished = attempt.family.exit_code is not None
-            if desired["mode"] == "Exit" or (not self._terminating and (outdated or finished)):
+            is_due = (outdated and desired["mode"] != "Hold") or finished
+            if desired["mode"] == "Exit" or (is_due and not self._terminating):
                 attempt.stop(desired["graceSeconds"])
             attempt.family.press_stop()
         is_new = attempt is None or attempt.number < desired["attempt"]
         if should_run and is_new and not self._busy and not self._terminating:
             if attempt is not None:
                 attempt.discard()
-            variables = {**self._variables, **desired["environment"]}
-            self._attempt = Attempt(desired["attempt"], self._command, variables)
+            launch = environment.for_launch(self._command, self._variables, desired["environment"])
+            self._attempt = Attempt(desired["attempt"], *launch)
 
     def _report(self) -> None:
         now = time.monotonic()
+        is_witness = self._variables.get("GANGKEEPER_HOST") in self._desired.get("witnesses", ())
+        self._echo.serve(self._desired.get("checks", []) if is_witness else [], now)
         state = {
             "seen": self._desired["attempt"],
             "busy": self._busy,
@@ -107,41 +117,31 @@ class Launcher:
         }
         run = self._observe(now)
         # The operator hears of a change in these at once, and of the rest with each heartbeat.
-        news = (
-            tuple(state.values()),
-            run and (run["attempt"], run["exitCode"], run["step"] is None, run["failure"] is None),
-        )
-        is_due = now >= self._report_due or news != self._reported
-        if is_due and self._link.send({**state, "run": run}):
-            self._report_due, self._reported = now + self._desired["periodSeconds"], news
+        news = (state, run and _headlines(run))
+        if news != self._reported or now >= self._reported_at + self._desired["periodSeconds"]:
+            echo = {"echo": self._echo.describe(), "findings": self._echo.findings(now)}
+            if self._link.send({**state, **echo, "run": run}):
+                self._reported_at, self._reported = now, news
         self._link.flush()
 
     def _observe(self, now: float) -> dict[str, Any] | None:
         if self._attempt is None:
             return None
-        try:
-            return self._attempt.observe(now)
-        except Exception:
-            # A fault in watching must not end the job. Without ages, the operator judges nothing.
-            if not self._has_shown_error:
-                self._has_shown_error = True
-                print(f"gangkeeper: {traceback.format_exc()}", file=sys.stderr)
-            code = self._attempt.own_exit_code
-            return {
-                "attempt": self._attempt.number,
-                "exitCode": code,
-                "step": None,
-                "failure": None,
-            }
+        with self._harmless:
+            return self._attempt.observe(self._desired, now)
+        # Without ages, the operator judges nothing but the exit.
+        code = self._attempt.own_exit_code
+        failure = {"exitCode": code, "age": 0} if code else None
+        return {"attempt": self._attempt.number, "exitCode": code, "failure": failure}
 
     def _wait(self) -> None:
-        stopping = self._busy and self._attempt is not None and self._attempt.family.is_stopping
-        timeout = _STOPPING_TICK_SECONDS if stopping else _TICK_SECONDS
-        until_due = self._report_due - time.monotonic()
-        sources = [self._signals]
-        if self._link.socket is not None:
-            sources.append(self._link.socket.fileno())
-        select.select(sources, [], [], min(timeout, until_due) if until_due > 0 else timeout)
+        attempt = self._attempt
+        hurried = attempt and (attempt.is_collecting or (self._busy and attempt.family.is_stopping))
+        timeout = _HURRIED_TICK_SECONDS if hurried else _TICK_SECONDS
+        until_due = self._reported_at + self._desired["periodSeconds"] - time.monotonic()
+        sockets = [each.fileno() for each in (self._link.socket, self._echo.socket) if each]
+        timeout = min(timeout, until_due) if until_due > 0 else timeout
+        select.select([self._signals, *sockets], [], [], timeout)
 
     def _final_exit_code(self) -> int:
         """Never 0 unless the command succeeded by itself."""
@@ -151,10 +151,36 @@ class Launcher:
         return 128 + signal.SIGTERM
 
 
+class _Harmless:
+    """A fault in watching the job must not end it. The first is shown."""
+
+    _has_shown_one = False
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, trace: object) -> bool:
+        if isinstance(error, Exception) and not self._has_shown_one:
+            self._has_shown_one = True
+            print(f"gangkeeper: {traceback.format_exc()}", file=sys.stderr)
+        return isinstance(error, Exception)
+
+
+def _headlines(run: dict[str, Any]) -> object:
+    failure = run["failure"] and {**run["failure"], "age": 0}
+    return (
+        run["attempt"],
+        run["exitCode"],
+        failure,
+        run.get("stepAge") is None,
+        not run.get("evidence"),
+    )
+
+
 def _signal_pipe() -> int:
     """A pipe that yields one byte, the number, for each signal that the launcher handles."""
     reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-    for signum in (signal.SIGCHLD, *_ENDING_SIGNALS, *_FORWARDED_SIGNALS):
+    for signum in (signal.SIGCHLD, slot.WAKE_SIGNAL, *_ENDING_SIGNALS, *_FORWARDED_SIGNALS):
         signal.signal(signum, lambda *_: None)
     return reader

@@ -7,37 +7,57 @@ from collections.abc import Collection
 from typing import Any
 
 from gangkeeper import layout, procfs
+from gangkeeper.launcher import sockets
+from gangkeeper.launcher.gpus import gpus
+
+_QUIET_SECONDS = 0.75
 
 
 class Meter:
-    """Totals that only rise. They cover the stretches between consecutive samples."""
+    """Totals that only rise. They cover the stretches in which the host did not advance."""
 
     def __init__(self) -> None:
         self._node_namespaces = os.environ.get(layout.NODE_NAMESPACES, "").split(",")
-        self._totals = {"cpuSeconds": 0.0, "diskBytes": 0.0, "networkBytes": 0.0}
+        self._totals = dict.fromkeys(["cpuSeconds", "diskBytes", "networkBytes", "gpuSeconds"], 0.0)
         self._previous: dict[tuple[str, int], float] | None = None
+        self._sampled_at = 0.0
+        self._has_measured = False
         self._in_uninterruptible_io = False
 
-    def report(self) -> dict[str, Any]:
+    def report(self, now: float) -> dict[str, Any]:
         totals = {name: round(total, 2) for name, total in self._totals.items()}
-        return {**totals, "uninterruptible": self._in_uninterruptible_io}
+        age = round(now - self._sampled_at, 3) if self._has_measured else None
+        return {**totals, "uninterruptible": self._in_uninterruptible_io, "age": age}
 
-    def pause(self) -> None:
-        self._previous, self._in_uninterruptible_io = None, False
+    def update(
+        self, now: float, advanced_at: float, waiting_pids: Collection[int], period: float
+    ) -> None:
+        """Walking /proc is the launcher's main cost, and tells nothing while the job advances."""
+        if now - advanced_at < _QUIET_SECONDS:
+            self._previous = None
+            self._has_measured = self._in_uninterruptible_io = False
+        elif now - self._sampled_at >= 0.9 * period or not self._has_measured:
+            self._has_measured = self._previous is not None
+            self._sample(now - self._sampled_at, waiting_pids)
+            self._sampled_at = now
 
-    def sample(self, waiting_pids: Collection[int]) -> None:
-        """A rank that waits in a collective may spin, so its CPU time is left out."""
-        readings = {("networkBytes", 0): self._network_bytes()}
-        self._in_uninterruptible_io = False
-        for process in self._pod_processes():
+    def _sample(self, seconds: float, waiting_pids: Collection[int]) -> None:
+        processes = self._pod_processes()
+        readings = self._network(processes)
+        for process in processes:
             readings["cpuSeconds", process.pid] = process.cpu_seconds
             readings["diskBytes", process.pid] = _io_bytes(process.pid)
-            if process.state == "D" and process.pid not in waiting_pids:
-                self._in_uninterruptible_io = True
+        self._in_uninterruptible_io = any(
+            each.state == "D" and each.pid not in waiting_pids for each in processes
+        )
+        kernels, memory = gpus.use()
         if self._previous is not None:
-            for (name, pid), reading in readings.items():
-                if name != "cpuSeconds" or pid not in waiting_pids:
-                    self._totals[name] += max(0, reading - self._previous.get((name, pid), 0))
+            for (name, key), reading in readings.items():
+                # A rank that waits in a collective may spin. So does its kernel, which keeps
+                # the GPU fully busy, but unlike real work moves no memory.
+                if name != "cpuSeconds" or key not in waiting_pids:
+                    self._totals[name] += max(0, reading - self._previous.get((name, key), 0))
+            self._totals["gpuSeconds"] += seconds * (memory if waiting_pids else kernels)
         self._previous = readings
 
     def _pod_processes(self) -> list[procfs.Process]:
@@ -45,16 +65,32 @@ class Meter:
             return procfs.descendants(os.getpid())
         return [each for each in procfs.processes() if each.name != layout.PROCESS_NAME]
 
-    def _network_bytes(self) -> float:
+    def _network(self, processes: list[procfs.Process]) -> dict[tuple[str, int], float]:
         if "network" in self._node_namespaces:
-            return 0
+            traffic = sockets.traffic(each.pid for each in processes)
+            return {("networkBytes", inode): moved for inode, moved in traffic.items()}
         lines = procfs.read("self", "net/dev").splitlines()[2:]
         counters = (line.partition(b":")[2].split() for line in lines)
-        return sum(int(fields[0]) + int(fields[8]) for fields in counters)
+        return {("networkBytes", 0): sum(int(fields[0]) + int(fields[8]) for fields in counters)}
 
 
 def _io_bytes(pid: int) -> int:
-    words = procfs.read(pid, "io").split()
-    counters = dict(zip(words[::2], map(int, words[1::2])))
+    counters = _counters(procfs.read(pid, "io"))
     # Calls cover network file systems; the block counter covers mapped files.
     return sum(counters.get(name, 0) for name in (b"rchar:", b"wchar:", b"read_bytes:"))
+
+
+def out_of_memory_kills() -> int:
+    """In this container, under cgroup v2 or v1."""
+    for path in ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"):
+        try:
+            with open(path, "rb") as file:
+                return _counters(file.read()).get(b"oom_kill", 0)
+        except OSError:
+            continue
+    return 0
+
+
+def _counters(text: bytes) -> dict[bytes, int]:
+    words = text.split()
+    return dict(zip(words[::2], map(int, words[1::2])))

@@ -11,10 +11,14 @@ import os
 from gangkeeper import layout
 from gangkeeper.probe import children, imports
 
-# The module that the program imports, and the function in `probe.pytorch` that hooks it.
-_PYTORCH_HOOKS = {
-    "torch.distributed.distributed_c10d": "hook_process_groups",
-    "torch.optim.optimizer": "hook_optimizers",
+# For each module, the signal that it gives and the package that always imports it.
+PYTORCH_SIGNALS = {
+    "torch.distributed.distributed_c10d": ("collectives", "torch.distributed.rendezvous"),
+    "torch.optim.optimizer": ("optimizer steps", "torch"),
+    "torch.cuda.graphs": ("graph replays", "torch"),
+    "torch.serialization": ("saves and loads", "torch"),
+    "torch._dynamo.callback": ("compiles", "torch._dynamo"),
+    "torch.distributed.checkpoint.logger": ("sharded checkpoints", "torch.distributed.checkpoint"),
 }
 
 
@@ -22,13 +26,10 @@ def install() -> None:
     directory = os.environ.get(layout.SLOTS_DIR)
     if directory:
         children.record_exits(directory)
-        imports.after_import(_PYTORCH_HOOKS, _hook_pytorch)
+        imports.after_import(PYTORCH_SIGNALS, _hook_pytorch)
 
 
-def _hook_pytorch(hook: str, module: object) -> None:
-    from gangkeeper.probe import pytorch, rank
+def _hook_pytorch(name: str, module: object) -> None:
+    from gangkeeper.probe import pytorch
 
-    try:
-        getattr(pytorch, hook)(module)
-    except Exception as error:
-        rank.switch_off(hook, error)
+    pytorch.hook(PYTORCH_SIGNALS[name][0], module)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from gangkeeper import layout
+
 
 def record_exits(directory: str) -> None:
     os.waitpid = _RecordingWaitpid(directory)
@@ -24,6 +26,7 @@ class _RecordingWaitpid:
                 from gangkeeper import slot
 
                 slot.record_exit(self._directory, child, status)
+                os.kill(int(os.environ[layout.LAUNCHER_PID]), slot.WAKE_SIGNAL)
         except Exception:
             pass
         return child, status

@@ -6,24 +6,24 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 
-def after_import(hooks: dict[str, str], run: Callable[[str, Any], None]) -> None:
-    """Calls `run(hooks[name], module)` once for each module named in `hooks`."""
-    sys.meta_path.insert(0, _Finder(dict(hooks), run))
+def after_import(names: Iterable[str], run: Callable[[str, Any], None]) -> None:
+    """Calls `run(name, module)` once for each of the modules."""
+    sys.meta_path.insert(0, _Finder(set(names), run))
 
 
 class _Finder:
-    def __init__(self, hooks: dict[str, str], run: Callable[[str, Any], None]) -> None:
-        self._hooks = hooks
+    def __init__(self, names: set[str], run: Callable[[str, Any], None]) -> None:
+        self._names = names
         self._run = run
         self._finding: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         # Other tools' finders ask all the rest too, this one included.
-        if name not in self._hooks or name in self._finding:
+        if name not in self._names or name in self._finding:
             return None
         self._finding.add(name)
         try:
@@ -36,8 +36,9 @@ class _Finder:
         return spec
 
     def _loaded(self, name: str, module: Any) -> None:
-        try:  # noqa: SIM105 (contextlib is slow to import)
-            self._run(self._hooks.pop(name), module)
+        try:
+            self._names.remove(name)
+            self._run(name, module)
         except Exception:
             pass
 

@@ -1,4 +1,7 @@
-"""PyTorch's hooks. Each takes the module that the program has just imported."""
+"""PyTorch's hooks. Each takes the module that the program has just imported.
+
+Several of these are private to torch. One that is missing or has changed switches its signal off.
+"""
 
 from __future__ import annotations
 
@@ -8,35 +11,69 @@ import functools
 import os
 import sys
 
-from gangkeeper import layout
+from gangkeeper import layout, probe, slot
 from gangkeeper.probe import collectives, rank
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
-
-def hook_process_groups(c10d: Any) -> None:
-    _set_default_timeout(c10d)
-    init_process_group = c10d.init_process_group
-
-    @functools.wraps(init_process_group)
-    def init_as_rank(*args: Any, **kwargs: Any) -> Any:
-        rank.claim()
-        return init_process_group(*args, **kwargs)
-
-    c10d.init_process_group = init_as_rank
-    rank.samplers["collectives"] = collectives.Sampler(c10d)
+_tried: set[str] = set()
 
 
-def _set_default_timeout(c10d: Any) -> None:
-    """No variable sets this. A `timeout=` in the program still wins."""
-    seconds = os.environ.get(layout.COLLECTIVE_TIMEOUT)
-    if seconds:
-        timeout = datetime.timedelta(seconds=float(seconds))
-        c10d.default_pg_timeout = timeout
+def hook(signal: str, module: Any) -> None:
+    _tried.add(signal)
+    rank.samplers.setdefault("hooks", _note_missing_modules)
+    try:
+        _HOOKS[signal](module)
+    except Exception as error:
+        rank.switch_off(signal, f"{type(error).__name__}: {error}")
+
+
+def _note_missing_modules(_: rank.Rank) -> None:
+    for name, (signal, package) in probe.PYTORCH_SIGNALS.items():
+        spec = getattr(sys.modules.get(package), "__spec__", None)
+        if signal not in _tried and spec and not getattr(spec, "_initializing", False):
+            _tried.add(signal)
+            rank.switch_off(signal, f"this PyTorch has no {name}")
+
+
+def _before(owner: Any, name: str, action: Callable[..., object]) -> None:
+    """Makes `owner.name` call `action` first, with the same arguments."""
+    function = getattr(owner, name)
+
+    @functools.wraps(function)
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        with contextlib.suppress(Exception):
+            action(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    setattr(owner, name, watched)
+
+
+def _as_phase(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        with rank.phase(name):
+            return function(*args, **kwargs)
+
+    return watched
+
+
+def _hook_collectives(c10d: Any) -> None:
+    # No variable sets this. A `timeout=` in the program still wins.
+    if seconds := os.environ.get(layout.COLLECTIVE_TIMEOUT):
+        c10d.default_pg_timeout = datetime.timedelta(seconds=float(seconds))
         if getattr(c10d, "default_pg_nccl_timeout", None) is not None:
-            c10d.default_pg_nccl_timeout = timeout
+            c10d.default_pg_nccl_timeout = c10d.default_pg_timeout
+
+    def join(*args: Any, **kwargs: Any) -> None:
+        timeout = next((a for a in (*args, *kwargs.values()) if hasattr(a, "total_seconds")), None)
+        rank.claim(member=True, timeout=(timeout and timeout.total_seconds()) or None)
+
+    _before(c10d, "init_process_group", join)
+    rank.samplers["collectives"] = collectives.Sampler(c10d)
 
 
 class _CompiledStep:
@@ -45,7 +82,7 @@ class _CompiledStep:
     optimizer: Any = None
 
 
-def hook_optimizers(optimizers: Any) -> None:
+def _hook_optimizer_steps(optimizers: Any) -> None:
     torch = sys.modules["torch"]
     compiled = _CompiledStep()
     is_being_traced: Any = bool
@@ -63,31 +100,94 @@ def hook_optimizers(optimizers: Any) -> None:
         if optimizer is not None:
             _record_step(optimizer)
 
-    init = optimizers.Optimizer.__init__
-
-    @functools.wraps(init)
-    def init_as_rank(*args: Any, **kwargs: Any) -> None:
+    def expect_steps(*_: Any, **__: Any) -> None:
         nonlocal is_being_traced
         # Looked up this late because `import torch` has not finished when the hook is set.
         is_being_traced = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", bool)
         if not is_being_traced():
-            rank.claim()
-        init(*args, **kwargs)
+            rank.claim(optimizer=True)
 
     optimizers.register_optimizer_step_post_hook(after_step)
-    optimizers.Optimizer.__init__ = init_as_rank
-    rank.samplers["compiled steps"] = record_compiled_step
+    _before(optimizers.Optimizer, "__init__", expect_steps)
+    rank.samplers["optimizer steps"] = record_compiled_step
 
 
 def _record_step(optimizer: Any) -> None:
     this = rank.claim()
-    if this is None:
+    if this is None or (not this.cells[slot.STEPS] and _is_dummy_step()):
         return
-    number = 0.0
     # Adam and its kin keep the step number, through checkpoints too. Reading it from an
     # accelerator would wait for the device.
-    with contextlib.suppress(Exception):
+    try:
         counter = next(iter(optimizer.state.values()))["step"]
-        if isinstance(counter, int) or counter.is_cpu:
-            number = float(counter)
-    this.step(number)
+        number = counter if isinstance(counter, int) else counter.is_cpu and counter.item()
+        this.step(number)
+    except Exception:
+        this.step()
+
+
+def _is_dummy_step() -> bool:
+    """Loading a distributed checkpoint takes one, only to create the optimizer's state."""
+    frame: Any = sys._getframe()
+    while frame is not None and frame.f_code.co_name != "_init_optim_state":
+        frame = frame.f_back
+    return frame is not None
+
+
+def _hook_graph_replays(graphs: Any) -> None:
+    """A step that was captured in a CUDA graph calls no optimizer when it is replayed."""
+
+    def replay(*_: Any, **__: Any) -> None:
+        this = rank.current()
+        if this is not None and this.facts.get("optimizer"):
+            this.step()
+
+    _before(graphs.CUDAGraph, "replay", replay)
+
+
+def _hook_saves_and_loads(serialization: Any) -> None:
+    serialization.save = _as_phase("checkpoint save", serialization.save)
+    serialization.load = _as_phase("checkpoint load", serialization.load)
+
+
+def _hook_compiles(callbacks: Any) -> None:
+    """Not by its callbacks, which `torch._dynamo.reset()` would remove."""
+    handler = callbacks.CompilationCallbackHandler
+    _before(handler, "run_end_callbacks", lambda *_: _on_rank(rank.Rank.close_phase, handler))
+    _before(
+        handler,
+        "run_start_callbacks",
+        lambda *_: _on_rank(rank.Rank.open_phase, handler, "compile"),
+    )
+
+
+def _on_rank(method: Callable[..., None], *args: object) -> None:
+    if (this := rank.current()) is not None:
+        method(this, *args)
+
+
+def _hook_sharded_checkpoints(logger: Any) -> None:
+    """Not by the log records, which a program may disable."""
+    phases = {"save": "checkpoint save", "async_save": "checkpoint save", "load": "checkpoint load"}
+    make_decorator = logger._dcp_method_logger
+
+    @functools.wraps(make_decorator)
+    def make_watching_decorator(*args: Any, **kwargs: Any) -> Any:
+        def decorate(function: Any) -> Any:
+            logged = make_decorator(*args, **kwargs)(function)
+            name = phases.get(getattr(function, "__name__", ""))
+            return _as_phase(name, logged) if name else logged
+
+        return decorate
+
+    logger._dcp_method_logger = make_watching_decorator
+
+
+_HOOKS = {
+    "collectives": _hook_collectives,
+    "optimizer steps": _hook_optimizer_steps,
+    "graph replays": _hook_graph_replays,
+    "saves and loads": _hook_saves_and_loads,
+    "compiles": _hook_compiles,
+    "sharded checkpoints": _hook_sharded_checkpoints,
+}

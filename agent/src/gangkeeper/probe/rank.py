@@ -1,13 +1,14 @@
 """This process as a rank.
 
-A process becomes one when it joins a process group or makes an optimizer. Inheriting RANK is not
-enough: data loaders and other forked helpers do that too.
+A process becomes one when it joins a process group, makes an optimizer or uses our API.
+Inheriting RANK is not enough: data loaders and other forked helpers do that too.
 """
 
 from __future__ import annotations
 
 import atexit
 import contextlib
+import faulthandler
 import os
 import re
 import sys
@@ -18,16 +19,18 @@ from gangkeeper import layout, slot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from typing import Any
 
 SAMPLE_SECONDS = 0.25
+# A shorter phase, such as loading one sample, does not restart the wait for a step.
+_NOTABLE_PHASE_SECONDS = 1
 _PEER_FAILURE = re.compile(
     r"Connection (closed|reset) by (remote )?peer|gloo/transport|NCCL communicator was aborted"
     r"|remote process exited|Timed out waiting \d+ms|Failed to recv, got 0 bytes"
 )
 
-# By name, functions that a background thread calls for what the program does not announce.
+# By signal, functions that a background thread calls for what the program does not announce.
 samplers: dict[str, Callable[[Rank], None]] = {}
 _switched_off: dict[str, str] = {}
 _directory = os.environ.get(layout.SLOTS_DIR)
@@ -41,16 +44,42 @@ class Rank:
         self.cells = self._writer.cells
         number = os.environ.get("RANK", "")
         self.facts: dict[str, Any] = {"rank": int(number) if number.isdigit() else None}
-        self._published: dict[str, Any] = {}
+        self._phases: dict[object, tuple[str, float, float | None]] = {}
+        # A signal handler in C, so that it answers even while something holds the GIL.
+        stacks = os.path.join(directory, f"{os.getpid()}{slot.STACKS_SUFFIX}")
+        descriptor = os.open(stacks, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+        faulthandler.register(slot.STACKS_SIGNAL, descriptor, all_threads=True)
         self._ending = threading.Event()
         self._thread = threading.Thread(target=self._keep_sampling, name="gangkeeper", daemon=True)
         self._thread.start()
 
-    def step(self, number: float) -> None:
+    def step(self, optimizers_number: float = 0) -> None:
         cells = self.cells
         cells[slot.STEPPED_AT] = time.monotonic()
-        cells[slot.STEP_NUMBER] = number
         cells[slot.STEPS] += 1
+        if 0 < optimizers_number < slot.MAX_VALUE:
+            cells[slot.OPTIMIZER_STEP] = optimizers_number
+
+    def own_step(self, number: int) -> None:
+        """Saying the same number again is no progress."""
+        if 0 < number + 1 < slot.MAX_VALUE and self.cells[slot.OWN_STEP_PLUS_ONE] != number + 1:
+            self.cells[slot.OWN_STEP_PLUS_ONE] = number + 1
+            self.step()
+
+    def open_phase(self, key: object, name: str, timeout: float | None = None) -> None:
+        self._phases[key] = (name[:63], time.monotonic(), timeout)
+        self.publish()  # Now, since what follows may never let the sampler run.
+
+    def close_phase(self, key: object) -> None:
+        if opened := self._phases.pop(key, None):
+            now = time.monotonic()
+            if now - opened[1] >= _NOTABLE_PHASE_SECONDS:
+                self.cells[slot.PHASE_ENDED_AT] = now
+            self.publish()
+
+    def publish(self) -> None:
+        phases = list(self._phases.values())[:16]
+        self._writer.publish({**self.facts, "phases": phases, "off": dict(_switched_off)})
 
     def end(self) -> None:
         error = getattr(sys, "last_value", None)
@@ -69,20 +98,21 @@ class Rank:
         self._sample()
 
     def _sample(self) -> None:
-        for name, sampler in list(samplers.items()):
+        for signal, sampler in list(samplers.items()):
             try:
                 sampler(self)
             except Exception as error:
-                samplers.pop(name, None)
-                switch_off(name, error)
-        document = {**self.facts, "off": dict(_switched_off)}
-        if document != self._published:
-            self._writer.publish(document)
-            self._published = document
+                samplers.pop(signal, None)
+                switch_off(signal, f"{type(error).__name__}: {error}")
+        self.publish()
         self.cells[slot.SAMPLED_AT] = time.monotonic()
 
 
-def claim() -> Rank | None:
+def current() -> Rank | None:
+    return _current
+
+
+def claim(**facts: object) -> Rank | None:
     """This process's rank, made on first use. None outside a TrainingJob."""
     global _current, _directory
     if _current is None and _directory and _claiming.acquire(blocking=False):
@@ -93,12 +123,28 @@ def claim() -> Rank | None:
             _directory = None
         finally:
             _claiming.release()
+    if facts and _current is not None:
+        _current.facts.update(facts)
     return _current
 
 
-def switch_off(signal: str, error: Exception) -> None:
+@contextlib.contextmanager
+def phase(name: str, timeout: float | None = None, *, claiming: bool = False) -> Iterator[None]:
+    key, this = object(), claim() if claiming else _current
+    if this is not None:
+        with contextlib.suppress(Exception):
+            this.open_phase(key, str(name), None if timeout is None else float(timeout))
+    try:
+        yield
+    finally:
+        if this is not None and this is _current:  # Not in a child that was forked inside it.
+            with contextlib.suppress(Exception):
+                this.close_phase(key)
+
+
+def switch_off(signal: str, why: str) -> None:
     """Notes that a signal is missing, for the job's Instrumented condition."""
-    _switched_off[signal] = f"{type(error).__name__}: {error}"[:200]
+    _switched_off[signal] = why[:200]
 
 
 def _end() -> None:
@@ -112,4 +158,5 @@ def _forget_parent() -> None:
     _current, _claiming = None, threading.Lock()
 
 
-os.register_at_fork(after_in_child=_forget_parent)
+if hasattr(os, "register_at_fork"):  # The API is also imported on laptops that run Windows.
+    os.register_at_fork(after_in_child=_forget_parent)

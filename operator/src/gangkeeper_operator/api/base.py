@@ -32,9 +32,12 @@ def timestamp(seconds: float) -> str:
 
 def printable(text: str, limit: int = 512) -> str:
     """Makes text from a pod safe for status, Events, logs and terminals: one bounded line."""
-    words = "".join(c if c.isprintable() else " " for c in text[: limit * 4]).split()
-    line = " ".join(words)
+    line = " ".join(without_controls(text[: limit * 4]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def without_controls(text: str) -> str:
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def without_nulls(value: Any) -> Any:

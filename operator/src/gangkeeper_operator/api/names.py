@@ -13,6 +13,7 @@ FIRST_ATTEMPT_ANNOTATION = f"{GROUP}/first-attempt"
 TRAINER_ANNOTATION = f"{GROUP}/trainer"
 AVOIDED_NODES_ANNOTATION = f"{GROUP}/avoided-nodes"
 WRAPPED_ANNOTATION = f"{GROUP}/wrapped"
+HOLD_ANNOTATION = f"{GROUP}/hold-until"
 DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
 
 SIDECAR = "gangkeeper"
@@ -27,6 +28,10 @@ RENDEZVOUS_PORTS = 16
 
 def hostname(job: str, host: int) -> str:
     return f"{job}-{host}"
+
+
+def evidence(job: str, incident: int) -> str:
+    return f"{job}-incident-{incident}"
 
 
 def rendezvous_port(first_port: int, attempt: int) -> int:

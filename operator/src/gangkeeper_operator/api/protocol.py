@@ -6,17 +6,19 @@ every field added later needs a default, because old sidecars meet new operators
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from pydantic.alias_generators import to_camel
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 1 << 20
 
-Mode = Literal["Wait", "Run", "Exit"]
+Mode = Literal["Wait", "Run", "Hold", "Exit"]
 # Seconds before the report was made: hosts' clocks differ from the operator's.
 Age = Annotated[float, Field(ge=0, le=1e9)]
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Total = Annotated[float, Field(ge=0, le=1e24)]
+Name = Annotated[str, Field(max_length=128)]
+Line = Annotated[str, Field(max_length=300)]
 ExitCode = Annotated[int, Field(ge=0, le=255)]
 
 
@@ -26,17 +28,31 @@ class Message(BaseModel):
     )
 
 
+class Check(Message):
+    """A silent host, for the witnesses to ask whether it is alive."""
+
+    address: str
+    port: int
+    token: str
+
+
 class Desired(Message):
     """The whole of what the operator wants from a host. It is sent again on every connect."""
 
     type: Literal["desired"] = "desired"
     version: int = VERSION
     attempt: int
-    mode: Mode  # Wait: run nothing. Run: run this attempt, once. Exit: end the container.
+    # Wait: run nothing. Run: run this attempt, once. Hold: start nothing and stop nothing.
+    # Exit: end the container.
+    mode: Mode
     grace_seconds: float  # For whatever has to stop.
     termination_grace_seconds: float = 30  # For when the launcher itself gets SIGTERM.
     period_seconds: float = 2
     environment: dict[str, str] = Field(default_factory=dict)
+    progress: dict[str, JsonValue] = Field(default_factory=dict)  # The spec's own.
+    evidence: str | None = None  # Take the ranks' stacks once, and report them under this name.
+    checks: tuple[Check, ...] = ()
+    witnesses: tuple[str, ...] = ()  # Host indexes.
 
 
 # For a pod that the gang has gone on without. Given time, it might overwrite a checkpoint.
@@ -44,17 +60,32 @@ DISMISSAL = Desired(attempt=0, mode="Exit", grace_seconds=0)
 
 
 class Usage(Message):
-    """Rising totals for the whole pod, less the CPU time of its waiting ranks."""
+    """Rising totals for the whole pod, less the spinning of its waiting ranks."""
 
     cpu_seconds: Total = 0
     disk_bytes: Total = 0
     network_bytes: Total = 0
+    gpu_seconds: Total = 0
     uninterruptible: bool = False
+    age: Age | None = None  # Absent until use has been measured since the host last advanced.
 
 
 class Rank(Message):
     rank: Count | None = None
     waiting: bool = False  # Blocked in a collective or a rendezvous.
+    wait_share: float | None = Field(None, ge=0, le=1)  # Of its recent steps, in collectives.
+    stop_age: Age | None = None  # It is in state T.
+    # The rest comes only from a quiet host. By group: how many collectives it has joined, and
+    # which one it waits for. A waiting rank with neither that nor a peer may wait for anybody.
+    groups: dict[Name, Count] = Field(default_factory=dict, max_length=128)
+    awaits: dict[Name, Count] = Field(default_factory=dict, max_length=128)
+    peer: Count | None = None
+
+
+class Phase(Message):
+    name: Name
+    age: Age
+    timeout: Age | None = None
 
 
 class Failure(Message):
@@ -64,6 +95,20 @@ class Failure(Message):
     age: Age
     rank: Count | None = None
     peer_failed: bool = False  # It died of a broken or timed-out collective.
+    decisive: bool = False  # The attempt is lost, whatever the command goes on to do.
+    out_of_memory: bool = False
+
+
+class Stack(Message):
+    ranks: tuple[Count | None, ...] = Field(min_length=1, max_length=1024)
+    frames: tuple[Line, ...] = Field(min_length=1, max_length=48)  # "path:line function"
+    other_threads: str = Field("", max_length=2000)
+
+
+class Evidence(Message):
+    name: Name
+    stacks: tuple[Stack, ...] = Field((), max_length=16)  # Of main threads, innermost frame first.
+    logs: tuple[Line, ...] = Field((), max_length=64)
 
 
 class Run(Message):
@@ -73,10 +118,32 @@ class Run(Message):
     exit_code: ExitCode | None = None  # Absent if the command ended after we asked it to.
     failure: Failure | None = None
     step: Count | None = None
+    step_authority: Count = 0  # Between hosts, the number with the highest is the job's step.
     step_age: Age | None = None
-    advance_age: Age | None = None  # Since the last step or collective, else since the launch.
+    step_gap: Age = 0  # The longest in a known log format, before that was believed.
+    expects_steps: bool = False  # It has an optimizer or a logPattern.
+    steady: bool = False  # Collectives or a progress bar have kept advancing.
+    start_age: Age = 0  # Since the launch, or the start of a later program in a script.
+    excuse_age: Age | None = None  # Since a phase ended or a progress bar moved.
+    advance_age: Age | None = None  # Since any of those, or a collective.
+    end_age: Age | None = None  # Since the first rank ended without failing.
+    phases: tuple[Phase, ...] = Field((), max_length=16)
     usage: Usage = Usage()
     ranks: tuple[Rank, ...] = Field((), max_length=128)
+    world_size: Count = 0
+    own_timeout: float | None = None  # What the program gave init_process_group.
+    off: dict[Name, Line] = Field(default_factory=dict, max_length=16)  # Lost signals, and why.
+    evidence: Evidence | None = None
+
+
+class Echo(Message):
+    port: int = Field(ge=1, le=65535)
+    token: Name
+
+
+class Finding(Message):
+    age: Age  # Since the checked host last answered, or was first asked.
+    answered: bool
 
 
 class Launcher(Message):
@@ -84,6 +151,8 @@ class Launcher(Message):
     busy: bool  # Whether any process of the command remains.
     terminating: bool = False
     run: Run | None = None
+    echo: Echo | None = None  # Where its peers can ask whether it is alive.
+    findings: dict[Name, Finding] = Field(default_factory=dict, max_length=64)  # By token.
 
 
 class Report(Message):

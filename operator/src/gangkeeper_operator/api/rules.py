@@ -8,6 +8,8 @@ from gangkeeper_operator.api import names
 from gangkeeper_operator.api.job import TrainingJob
 
 _SERVICE_NAME = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
+_PYTHON_ONLY = re.compile(r"\(\?([=!>(#]|<[=!]|P=)|\\[1-9Z]")
+_PATTERN_MEND = "write a valid regular expression, with no lookaround and no backreference"
 _RESERVED_VOLUMES = [names.SHARED_VOLUME, names.TOKEN_VOLUME, names.SHM_VOLUME]
 
 # A change to any of these would leave the hosts of one gang disagreeing.
@@ -40,6 +42,19 @@ def _no_sidecar_among(field: str, attribute: str) -> Rule:
             each.name != names.SIDECAR for each in getattr(job.spec.template.spec, attribute) or []
         ),
     )
+
+
+def _is_pattern(text: str | None) -> bool:
+    """Whether both Python, which runs it, and RE2, with which the API server checks it, take it."""
+    try:
+        re.compile(text or "")
+    except (re.error, OverflowError):
+        return False
+    return not _PYTHON_ONLY.search(re.sub(r"\\[^1-9Z]", "x", text or ""))
+
+
+def _compiles(expression: str) -> str:
+    return f"''.matches({expression}) == ''.matches({expression})"
 
 
 RULES = (
@@ -76,6 +91,24 @@ RULES = (
         f"self.spec.template.spec.volumes.all(v, !(v.name in {_RESERVED_VOLUMES}))",
         lambda job: all(
             each.name not in _RESERVED_VOLUMES for each in job.spec.template.spec.volumes or []
+        ),
+    ),
+    Rule(
+        "spec.progress.logPattern",
+        _PATTERN_MEND,
+        "!has(self.spec.progress) || !has(self.spec.progress.logPattern) || "
+        + _compiles("self.spec.progress.logPattern"),
+        lambda job: not job.spec.progress or _is_pattern(job.spec.progress.log_pattern),
+    ),
+    Rule(
+        "spec.progress.phases",
+        f"for each startPattern and endPattern, {_PATTERN_MEND}",
+        "!has(self.spec.progress) || !has(self.spec.progress.phases) || "
+        f"self.spec.progress.phases.all(p, {_compiles('p.startPattern')} && "
+        f"{_compiles('p.endPattern')})",
+        lambda job: all(
+            _is_pattern(each.start_pattern) and _is_pattern(each.end_pattern)
+            for each in (job.spec.progress and job.spec.progress.phases) or []
         ),
     ),
 )

@@ -1,15 +1,18 @@
 """What a user asks for."""
 
+import re
 from typing import Literal
 
 from pydantic import Field
 
 from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import Model
+from gangkeeper_operator.api.status import TimeoutReason
 from gangkeeper_operator.api.template import Container, Template
 
 MAX_HOSTS = 10_000
 _YEAR = 365 * 86400
+_MAX_PATTERN = 512
 _GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
 
 Framework = Literal["PyTorch", "Generic"]
@@ -29,11 +32,54 @@ class Heartbeat(Model):
 
 
 class Timeouts(Model):
+    startup_seconds: int = Field(1800, ge=1, le=_YEAR)
+    """How long a launched gang may take to its first step."""
+
     stall_seconds: int = Field(300, ge=1, le=_YEAR)
     """How long a gang that has stepped may go with no progress and nobody working."""
 
+    progress_seconds: int = Field(1800, ge=1, le=_YEAR)
+    """How long a gang that has stepped may go without another step, even if somebody works."""
+
+    phase_seconds: int = Field(3600, ge=1, le=_YEAR)
+    """How long a compile, a checkpoint or a phase with no timeout of its own may stay open."""
+
+    shutdown_seconds: int = Field(1800, ge=1, le=_YEAR)
+    """Once a rank has succeeded, how long the rest may neither advance nor end."""
+
     collective_seconds: int | None = Field(None, ge=1, le=_YEAR)
-    """The framework's own timeout, as a backstop. Default: derived, to fire after the others."""
+    """The framework's own timeout, as a backstop. Default: twice the longest of the others."""
+
+
+class LogPhase(Model):
+    name: str = Field(min_length=1, max_length=63)
+    """What to call the phase in messages."""
+
+    start_pattern: str = Field(min_length=1, max_length=_MAX_PATTERN)
+    """A regular expression for the line that opens the phase."""
+
+    end_pattern: str = Field(min_length=1, max_length=_MAX_PATTERN)
+    """A regular expression for the line, on the same host, that closes it."""
+
+    timeout_seconds: int | None = Field(None, ge=1, le=_YEAR)
+    """How long it may stay open. Default: timeouts.phaseSeconds."""
+
+
+class Progress(Model):
+    log_pattern: str | None = Field(None, min_length=1, max_length=_MAX_PATTERN)
+    """A regular expression for the line that shows a step, with its number in a group named
+    step. It replaces the built-in patterns."""
+
+    phases: list[LogPhase] | None = Field(None, max_length=16)
+    """Slow work with no steps, which the log announces."""
+
+
+class RestartRule(Model):
+    reasons: list[TimeoutReason] = Field(min_length=1, max_length=16)
+    """The rule matches an incident with any of these reasons."""
+
+    action: Literal["Report"]
+    """Report records the incident once, with its evidence, and leaves the gang running."""
 
 
 class Restart(Model):
@@ -47,6 +93,9 @@ class Restart(Model):
 
     grace_period_seconds: int = Field(10, ge=0, le=86400)
     """How long the survivors of a failure get between SIGTERM and SIGKILL."""
+
+    rules: list[RestartRule] | None = Field(None, max_length=32)
+    """What to do in place of a restart. The first match wins."""
 
 
 class Spec(Model):
@@ -77,7 +126,12 @@ class Spec(Model):
     """How hosts show that they are alive. Can be edited on a live job."""
 
     timeouts: Timeouts = Field(default_factory=Timeouts)
-    """When a lack of progress is a fault. Can be edited on a live job."""
+    """When a lack of progress is a fault. A limit left at its default rises to three times the
+    longest healthy gap that the job has shown. Can be edited on a live job."""
+
+    progress: Progress | None = None
+    """Signs of progress in the log, for programs that the probe can't see into. Can be edited on
+    a live job."""
 
     restart: Restart = Field(default_factory=Restart)
     """How, and how often, the gang restarts. Can be edited on a live job."""
@@ -93,14 +147,10 @@ class Spec(Model):
     def ranks_per_host(self) -> int:
         limits = (self.trainer.resources and self.trainer.resources.limits) or {}
         quantities = (str(limits.get(resource)) for resource in _GPU_RESOURCES)
-        gpus = sum(int(each) for each in quantities if each.isascii() and each.isdigit())
+        gpus = sum(int(each) for each in quantities if re.fullmatch("[0-9]{1,6}", each))
         return self.processes_per_host or gpus or 1
 
     @property
     def termination_grace_seconds(self) -> int:
         seconds = self.template.spec.termination_grace_period_seconds
         return 30 if seconds is None else seconds
-
-    @property
-    def collective_seconds(self) -> int:
-        return self.timeouts.collective_seconds or max(1800, 2 * self.timeouts.stall_seconds)

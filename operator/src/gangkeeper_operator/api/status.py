@@ -11,13 +11,16 @@ MAX_AVOIDED_NODES = 64
 
 State = Literal["Pending", "Starting", "Running", "Restarting", "Succeeded", "Failed"]
 Stage = Literal["Assembling", "Launched", "Stopping", "Finished"]
-Reason = Literal["Disrupted", "HostLost", "TrainerFailed", "Stalled"]
-Action = Literal["Restart", "RestartUncounted", "Fail"]
+TimeoutReason = Literal[
+    "Deadlocked", "Stalled", "NoProgress", "PhaseTimeout", "StartupTimeout", "ShutdownTimeout"
+]
+Reason = Literal["Disrupted", "HostLost", "TrainerFailed", "ProcessStopped", TimeoutReason]
+Action = Literal["Restart", "RestartUncounted", "Fail", "Report"]
 
 
 class Condition(Model):
     type: str
-    """Running, Instrumented, Succeeded or Failed."""
+    """Running, Progressing, Instrumented, Succeeded or Failed."""
 
     status: Literal["True", "False", "Unknown"]
     """Whether the condition holds."""
@@ -37,7 +40,7 @@ class Condition(Model):
 
 class Incident(Model):
     attempt: int
-    """The attempt that it ended."""
+    """The attempt in which it happened."""
 
     reason: Reason
     """What kind of fault it was."""
@@ -66,11 +69,45 @@ class Incident(Model):
     message: str
     """What happened, in plain words."""
 
+    evidence: str | None = None
+    """A ConfigMap with the ranks' stacks and the hosts' last log lines. It outlives the pods."""
+
     detect_time: Timestamp
     """When it was detected."""
 
     resume_time: Timestamp | None = None
     """When the gang next took a step, or was relaunched if it had never shown one."""
+
+
+class EffectiveTimeouts(Model):
+    startup_seconds: int
+    """The limit for StartupTimeout."""
+
+    stall_seconds: int
+    """The limit for Stalled."""
+
+    progress_seconds: int
+    """The limit for NoProgress."""
+
+    phase_seconds: int
+    """The limit for PhaseTimeout."""
+
+    shutdown_seconds: int
+    """The limit for ShutdownTimeout."""
+
+    collective_seconds: int
+    """The framework's own timeout at the next launch."""
+
+
+class Straggler(Model):
+    host: int
+    """The host that the others keep waiting for."""
+
+    node: str | None = None
+    """That host's node."""
+
+    message: str
+    """How much they waited when it was first seen."""
 
 
 class Status(Model):
@@ -114,11 +151,27 @@ class Status(Model):
     completion_time: Timestamp | None = None
     """When the job succeeded or failed."""
 
+    effective_timeouts: EffectiveTimeouts | None = None
+    """The limits in force."""
+
+    longest_gaps: dict[str, int] = Field(default_factory=dict)
+    """By timeout, the longest healthy wait in seconds, where that has raised the limit.
+    startupSeconds is here from the job's first step."""
+
+    straggler: Straggler | None = None
+    """A host that slows the gang. Nothing is restarted for it."""
+
     avoided_nodes: list[str] = Field(default_factory=list)
     """Nodes that new pods keep off, because a host was lost on them."""
 
     incidents: list[Incident] = Field(default_factory=list)
     """The latest 20 incidents, oldest first."""
+
+    incident_count: int = 0
+    """All incidents over the job's life."""
+
+    pending_evidence: str | None = None
+    """The evidence that is being gathered for the latest incident."""
 
     def condition(self, kind: str) -> Condition | None:
         return next((each for each in self.conditions if each.type == kind), None)

@@ -4,6 +4,7 @@ import contextlib
 import enum
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -33,6 +34,10 @@ def run(
     output: Annotated[
         Format | None, typer.Option("--output", "-o", help="Print the final object on stdout.")
     ] = None,
+    evidence_dir: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep each incident's stacks and last log lines here."),
+    ] = None,
 ) -> None:
     """Run a TrainingJob on this machine, with hosts as processes.
 
@@ -44,7 +49,7 @@ def run(
     from gangkeeper_operator.cli import manifest, run
 
     with _reporting_bad_input(file):
-        raise typer.Exit(run.run(manifest.load(file), output))
+        raise typer.Exit(run.run(manifest.load(file), output, evidence_dir))
 
 
 @app.command()

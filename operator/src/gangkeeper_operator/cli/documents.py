@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import math
 import re
 import sys
 from collections.abc import Hashable, Iterator
@@ -83,6 +84,8 @@ def read(path: str) -> list[Any]:
         raise BadInputError(f"{line}not valid YAML: {error.problem}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise BadInputError(f"not valid YAML: {error}") from None
+    except (LookupError, AttributeError):
+        raise BadInputError("not valid YAML: a value does not fit its !!tag") from None
     except RecursionError:
         raise _too_large() from None
     return [item for each in documents for item in _items(each)]
@@ -134,6 +137,10 @@ def _as_json(value: Any, budget: Iterator[int], depth: int) -> Any:
         }
     if isinstance(value, list):
         return [_as_json(item, budget, depth + 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise BadInputError(
+            f"has the number {value}, which JSON can't hold; quote it if it is text"
+        )
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value if value is None or isinstance(value, str | int | float) else str(value)

@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from pathlib import Path
 
 from rich.console import Console
 
@@ -11,13 +12,13 @@ from gangkeeper_operator.cli import documents, summary
 from gangkeeper_operator.local import container, runner
 
 
-def run(job: TrainingJob, output: str | None) -> int:
+def run(job: TrainingJob, output: str | None, evidence_dir: Path | None) -> int:
     logging.basicConfig(format="[gangkeeper] %(message)s")
     logging.getLogger("gangkeeper_operator").setLevel(logging.INFO)
     _warn_of_what_is_left_out(job)
     started = time.monotonic()
     try:
-        outcome = runner.run(job)
+        outcome = runner.run(job, evidence_dir)
     except container.CannotRunHereError as error:
         raise documents.BadInputError(str(error)) from None
 

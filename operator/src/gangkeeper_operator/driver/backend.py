@@ -5,7 +5,13 @@ from typing import Protocol
 
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.status import Status
-from gangkeeper_operator.gang.actions import Announce, CreatePod, DeletePod
+from gangkeeper_operator.gang.actions import (
+    Announce,
+    CreatePod,
+    DeleteEvidence,
+    DeletePod,
+    StoreEvidence,
+)
 from gangkeeper_operator.gang.observations import Pod, Refusal
 
 
@@ -26,6 +32,11 @@ class Backend(Protocol):
     async def create_pods(self, job: TrainingJob, pods: Sequence[CreatePod]) -> Refusal | None: ...
 
     async def delete_pods(self, pods: Sequence[DeletePod]) -> None: ...
+
+    async def store_evidence(self, job: TrainingJob, evidence: StoreEvidence) -> bool:
+        """Returns False if this backend has nowhere to keep it."""
+
+    async def delete_evidence(self, evidence: DeleteEvidence) -> None: ...
 
     def announce(self, job: TrainingJob, event: Announce) -> None:
         """Never waits and never fails."""

@@ -5,25 +5,28 @@ import contextlib
 import logging
 import random
 
-from gangkeeper_operator.api import names
+from gangkeeper_operator.api.base import printable
 from gangkeeper_operator.api.job import TrainingJob
-from gangkeeper_operator.api.protocol import Desired
 from gangkeeper_operator.api.status import Status
-from gangkeeper_operator.driver import clock, recording
+from gangkeeper_operator.driver import clock, desired, recording
 from gangkeeper_operator.driver.backend import Backend, BackendError
-from gangkeeper_operator.frameworks import environment
-from gangkeeper_operator.frameworks.base import Launch
-from gangkeeper_operator.gang.actions import Announce, CreatePod, DeletePod, Orders
+from gangkeeper_operator.gang.actions import (
+    Announce,
+    CreatePod,
+    DeleteEvidence,
+    DeletePod,
+    StoreEvidence,
+)
 from gangkeeper_operator.gang.decide import Decision, decide
 from gangkeeper_operator.gang.memory import Memory
 from gangkeeper_operator.gang.observations import Observations, Refusal
 from gangkeeper_operator.hub.channel import Channel
 from gangkeeper_operator.hub.server import Hub
-from gangkeeper_operator.pods import pod
 
 _TICK_SECONDS = 0.5
 _COALESCE_SECONDS = 0.02
 _MAX_RETRY_SECONDS = 10
+_EVIDENCE_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +39,8 @@ class Driver:
         self._woken = asyncio.Event()
         self._memory: Memory | None = None
         self._refusal: Refusal | None = None
+        self._stored_evidence: dict[str, bool] = {}
+        self._tick_seconds = _TICK_SECONDS
         self._written_at = self._committed_at = clock.now()
 
     def wake(self) -> None:
@@ -56,7 +61,7 @@ class Driver:
                 failures = 0
                 await asyncio.sleep(_COALESCE_SECONDS)
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._woken.wait(), _TICK_SECONDS)
+                    await asyncio.wait_for(self._woken.wait(), self._tick_seconds)
         finally:
             self._hub.close_channel(self._job_uid)
 
@@ -65,14 +70,17 @@ class Driver:
         return job.status.stage == "Finished" and all(p.ended or p.written_off for p in pods())
 
     async def _tick(self, job: TrainingJob, channel: Channel) -> None:
-        seen = Observations(self._backend.pods(), channel.reports, self._refusal)
+        seen = Observations(
+            self._backend.pods(), channel.reports, self._refusal, self._stored_evidence
+        )
         decision = decide(job, self._memory, seen, clock.now())
         await self._record(job, decision.status)
         self._memory = decision.memory
         if decision.status.stage != job.status.stage:
             self.wake()
         job = job.model_copy(update={"status": decision.status})
-        channel.publish(_desired(job, decision.orders), decision.orders.members)
+        self._tick_seconds = min(_TICK_SECONDS, decision.orders.period_seconds / 2)
+        channel.publish(desired.build(job, decision.orders), decision.orders.members)
         await self._act(job, decision)
 
     async def _record(self, job: TrainingJob, status: Status) -> None:
@@ -88,13 +96,38 @@ class Driver:
     async def _act(self, job: TrainingJob, decision: Decision) -> None:
         actions = decision.actions
         for event in (each for each in actions if isinstance(each, Announce)):
-            log.info("%s: %s: %s", job.title, event.reason, event.message)
-            self._backend.announce(job, event)
+            self._announce(job, event)
+        for each in actions:
+            if isinstance(each, StoreEvidence | DeleteEvidence):
+                await self._keep_evidence(job, each)
         if deletions := [each for each in actions if isinstance(each, DeletePod)]:
             await self._backend.delete_pods(deletions)
         if creations := [each for each in actions if isinstance(each, CreatePod)]:
             self._refusal = await self._backend.create_pods(job, creations)
             self.wake()
+
+    async def _keep_evidence(
+        self, job: TrainingJob, action: StoreEvidence | DeleteEvidence
+    ) -> None:
+        """One short try, since a restart is waiting."""
+        is_done = False
+        try:
+            async with asyncio.timeout(_EVIDENCE_SECONDS):
+                if isinstance(action, StoreEvidence):
+                    is_done = await self._backend.store_evidence(job, action)
+                else:
+                    await self._backend.delete_evidence(action)
+        except (BackendError, TimeoutError) as error:
+            verb = "store" if isinstance(action, StoreEvidence) else "delete"
+            message = printable(f"could not {verb} {action.name}: {error!r}")
+            self._announce(job, Announce("EvidenceFailed", message, warning=True))
+        if isinstance(action, StoreEvidence):
+            self._stored_evidence = {action.name: is_done}
+            self.wake()
+
+    def _announce(self, job: TrainingJob, event: Announce) -> None:
+        log.info("%s: %s: %s", job.title, event.reason, event.message)
+        self._backend.announce(job, event)
 
     async def _back_off(self, job: TrainingJob, error: Exception, failures: int) -> None:
         if not isinstance(error, BackendError):
@@ -103,22 +136,3 @@ class Driver:
             log.warning("%s: will try again: %s", job.title, error)
         delay = min(_MAX_RETRY_SECONDS, 0.05 * 2 ** min(failures, 10))
         await asyncio.sleep(delay * random.uniform(0.5, 1))
-
-
-def _desired(job: TrainingJob, orders: Orders) -> Desired:
-    variables = {}
-    if orders.mode == "Run":
-        # An address can't be a stale DNS answer. torchrun can't take an IPv6 one.
-        address = orders.first_host_address
-        if address is None or ":" in address:
-            address = pod.first_host_name(job)
-        port = names.rendezvous_port(job.spec.port, orders.attempt)
-        variables = environment.for_launch(job.spec, Launch(orders.attempt, address, port))
-    return Desired(
-        attempt=orders.attempt,
-        mode=orders.mode,
-        grace_seconds=orders.grace_seconds,
-        termination_grace_seconds=job.spec.termination_grace_seconds,
-        period_seconds=job.spec.heartbeat.period_seconds,
-        environment=variables,
-    )

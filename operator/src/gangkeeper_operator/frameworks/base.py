@@ -1,7 +1,10 @@
 """What a framework contributes. On its own, this is the Generic framework."""
 
 from dataclasses import dataclass
+from typing import Self
 
+from gangkeeper_operator.api import limits
+from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.spec import Spec
 
 
@@ -12,6 +15,12 @@ class Launch:
     attempt: int
     address: str  # Of host 0.
     port: int
+    collective_seconds: int
+
+    @classmethod
+    def of(cls, job: TrainingJob, address: str, port: int) -> Self:
+        timeouts = limits.effective(job.spec, job.status.longest_gaps)
+        return cls(job.status.attempt, address, port, timeouts.collective_seconds)
 
 
 class Framework:

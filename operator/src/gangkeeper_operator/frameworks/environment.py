@@ -2,6 +2,7 @@
 
 from gangkeeper_operator.api.base import Json
 from gangkeeper_operator.api.spec import Spec
+from gangkeeper_operator.frameworks import references
 from gangkeeper_operator.frameworks.base import Framework, Launch
 from gangkeeper_operator.frameworks.pytorch import PyTorch
 
@@ -15,7 +16,10 @@ def for_pod(spec: Spec, host: int, launch: Launch, shared_dir: str) -> list[Json
     injected |= framework.launch_variables(spec, launch)
     theirs = _users_variables(spec)
     taken = {each["name"] for each in theirs}
-    return [{"name": k, "value": v} for k, v in injected.items() if k not in taken] + theirs
+    ours = [{"name": k, "value": v} for k, v in injected.items() if k not in taken]
+    words = (spec.trainer.command or []) + (spec.trainer.args or [])
+    templates = references.templates(for_launch(spec, launch), theirs, words)
+    return ours + theirs + (templates if spec.trainer.command else [])
 
 
 def for_launch(spec: Spec, launch: Launch) -> dict[str, str]:
@@ -33,4 +37,5 @@ def _users_variables(spec: Spec) -> list[Json]:
         for pair in _FRAMEWORKS[spec.framework].synonyms
         for given, other in (pair, pair[::-1])
         if given in by_name and other not in by_name
+        if f"$({other})" not in by_name[given].get("value", "")
     ]

@@ -44,7 +44,7 @@ class PyTorch(Framework):
         }
 
     def launch_variables(self, spec: Spec, launch: Launch) -> dict[str, str]:
-        backstop = str(spec.collective_seconds)
+        backstop = str(launch.collective_seconds)
         return {
             **super().launch_variables(spec, launch),
             "MASTER_ADDR": launch.address,
@@ -53,5 +53,5 @@ class PyTorch(Framework):
             "PET_MASTER_PORT": str(launch.port),
             layout.COLLECTIVE_TIMEOUT: backstop,
             # This is about the watchdog's own thread, which a long CUDA call can hold up.
-            "TORCH_NCCL_HEARTBEAT_TIMEOUT_SEC": str(max(480, spec.collective_seconds)),
+            "TORCH_NCCL_HEARTBEAT_TIMEOUT_SEC": str(max(480, launch.collective_seconds)),
         }

@@ -1,8 +1,9 @@
 """What a decision asks the driver to do, once its status is recorded."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gangkeeper_operator.api.protocol import Mode
+from gangkeeper_operator.api.protocol import Check, Mode
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +17,17 @@ class DeletePod:
     uid: str
     name: str
     grace_seconds: int  # 0 does not wait for the node to confirm.
+
+
+@dataclass(frozen=True, slots=True)
+class StoreEvidence:
+    name: str
+    files: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteEvidence:
+    name: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +48,10 @@ class Orders:
     grace_seconds: int
     first_host_address: str | None
     members: frozenset[str]  # Pod UIDs. Any other pod of the job is dismissed.
+    period_seconds: float
+    evidence: str | None
+    checks: tuple[Check, ...]
+    witnesses: tuple[int, ...]
 
 
-Action = CreatePod | DeletePod | Announce
+Action = CreatePod | DeletePod | StoreEvidence | DeleteEvidence | Announce

@@ -1,11 +1,16 @@
-"""Whether a pod is working: using CPU, disk or network above a floor, or in disk I/O."""
+"""Whether a pod is working: using CPU, disk, network or a GPU above a floor, or in disk I/O."""
 
 from dataclasses import dataclass
 
 from gangkeeper_operator.api.protocol import Usage
 
 # Per second. A hung gloo gang uses under 1% of a core and moves about 1 KB.
-_FLOORS = {"cpu_seconds": 0.05, "disk_bytes": 32_000.0, "network_bytes": 32_000.0}
+_FLOORS = {
+    "cpu_seconds": 0.05,
+    "disk_bytes": 32_000.0,
+    "network_bytes": 32_000.0,
+    "gpu_seconds": 0.05,
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """Gets every host a pod with nothing running in it, then launches them all at once."""
 
 from gangkeeper_operator.api.base import timestamp
-from gangkeeper_operator.gang import faults, finished, incidents, instrumentation
+from gangkeeper_operator.gang import faults, finished, incidents, instrumentation, progressing
 from gangkeeper_operator.gang.actions import CreatePod
 from gangkeeper_operator.gang.hosts import Host
 from gangkeeper_operator.gang.observations import Pod
@@ -47,14 +47,20 @@ def is_ready(turn: Turn, host: Host) -> bool:
 def _replace(turn: Turn, host: Host, pod: Pod) -> bool:
     """Takes the pod away if it can't serve in this attempt, and says whether it does."""
     if turn.is_lost(host):
-        if turn.held_for(("lost", pod.uid)) == 0:
+        if turn.is_new(("lost", pod.uid)):
             turn.announce("PodReplaced", f"{host.title} is silent; replacing its pod", warning=True)
         turn.abandon(pod)
         return True
+    # The command has not been started here, so it is not to blame.
+    was_ended = host.launcher is not None and host.launcher.terminating and not pod.leaving
+    if was_ended and turn.is_new(("ended", pod.uid)):
+        message = f"{host.title} was sent SIGTERM while it waited for the gang; replacing its pod"
+        turn.announce("PodReplaced", message, warning=True)
     inherited = pod.first_attempt < turn.status.attempt
     single_use = turn.spec.restart.strategy == "Recreate" or not turn.wrapped
     if (
         pod.leaving
+        or was_ended
         or (inherited and (single_use or pod.exit is not None))
         or pod.wrapped != instrumentation.wraps_new_pods(turn)
         or _is_crowded_out(turn, pod)
@@ -80,6 +86,7 @@ def _is_crowded_out(turn: Turn, pod: Pod) -> bool:
 def _launch(turn: Turn) -> None:
     status = turn.status
     status.stage, status.launch_time = "Launched", timestamp(turn.now)
+    progressing.awaiting_first_step(turn)
     if status.last_progress_time is None:
-        incidents.note_resumed(turn)
+        incidents.note_resumed(turn, turn.now)
     turn.announce("Launched", f"launched attempt {status.attempt} on all {len(turn.hosts)} hosts")

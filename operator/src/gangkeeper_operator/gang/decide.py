@@ -8,7 +8,9 @@ from gangkeeper_operator.api.protocol import Mode
 from gangkeeper_operator.api.status import Stage, Status
 from gangkeeper_operator.gang import (
     assembling,
+    evidence,
     finished,
+    hold,
     instrumentation,
     launched,
     stopping,
@@ -26,6 +28,8 @@ _STAGES = {
     "Finished": finished.advance,
 }
 _MODES: dict[Stage, Mode] = {"Launched": "Run", "Finished": "Exit"}
+_HURRIED_SECONDS = 0.1
+_HURRIED_REPORTS_A_SECOND = 2000
 
 
 @dataclass(frozen=True)
@@ -44,23 +48,37 @@ def decide(job: TrainingJob, memory: Memory | None, seen: Observations, now: flo
     status = turn.status
     status.start_time = status.start_time or timestamp(now)
     if status.stage != "Finished":
+        status.effective_timeouts, turn.hold_until = turn.limits, hold.until(turn)
         instrumentation.update(turn)
 
     members = {host.pod.uid for host in turn.hosts if host.pod}
     for pod in turn.pods:
         if pod.uid not in members:  # A create that timed out, and had gone through after all.
             turn.remove(pod, 1)
+    pending = status.pending_evidence
+    evidence.advance(turn)
     _STAGES[status.stage](turn)
+    if status.pending_evidence != pending:
+        turn.wanted_evidence = status.pending_evidence
     summary.update(turn)
+    return Decision(status, turn.memory, _orders(turn, members), turn.actions)
 
+
+def _orders(turn: Turn, members: set[str]) -> Orders:
+    status, first_pod = turn.status, turn.hosts[0].pod
     if status.stage == "Stopping" and (incident := status.incidents[-1]).reason == "HostLost":
         turn.dismissed |= {pod.uid for pod in turn.pods if pod.name == incident.pod}
-    first_pod = turn.hosts[0].pod
-    orders = Orders(
+    period: float = turn.spec.heartbeat.period_seconds
+    if turn.is_hurried:
+        period = min(period, max(_HURRIED_SECONDS, len(turn.hosts) / _HURRIED_REPORTS_A_SECOND))
+    return Orders(
         attempt=status.attempt,
-        mode=_MODES.get(status.stage, "Wait"),
+        mode=_MODES.get(status.stage, "Hold" if turn.wanted_evidence else "Wait"),
         grace_seconds=stopping.grace_seconds(turn),
         first_host_address=first_pod.address if first_pod else None,
         members=frozenset(members - turn.dismissed),
+        period_seconds=period,
+        evidence=turn.wanted_evidence,
+        checks=tuple(turn.checks),
+        witnesses=tuple(host.index for host in turn.witnesses),
     )
-    return Decision(status, turn.memory, orders, turn.actions)

@@ -20,7 +20,7 @@ def fail(turn: Turn, reason: str, message: str) -> None:
 def _finish(turn: Turn, reason: str, message: str) -> None:
     status = turn.status
     status.stage, status.completion_time = "Finished", timestamp(turn.now)
-    status.launch_time = status.succeeded_hosts = None
+    status.launch_time = status.succeeded_hosts = status.pending_evidence = None
     turn.set_condition(status.state, True, reason, message)
     turn.set_condition("Running", False, status.state, message)
 

@@ -1,6 +1,6 @@
 """One host: its pod and its latest report, read in the light of the current attempt."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gangkeeper_operator.api.protocol import Launcher, Run
@@ -21,6 +21,8 @@ class Host:
     # heard nor unreachable.
     unreachable: bool = False
     silent: bool = False  # Unreachable, although Kubernetes says that its sidecar is running.
+    # Its launcher got SIGTERM, and Kubernetes may yet say why: a kubelet evicts before it tells.
+    terminating: bool = False
     worked_at: float = 0
 
     @property
@@ -32,14 +34,13 @@ class Host:
     def node_is_down(self) -> bool:
         return self.unreachable and self.pod is not None and self.pod.node_down
 
-    @property
-    def advanced_at(self) -> float:
-        age = self.run.advance_age if self.run else None
-        return self.as_of - (age or 0)
+    def time_of(self, age: float | None) -> float | None:
+        return None if age is None else self.as_of - age
 
     @property
-    def has_stepped(self) -> bool:
-        return self.run is not None and self.run.step_age is not None
+    def measured_to(self) -> float:
+        """Up to when it is known whether the pod worked."""
+        return self.as_of - (measured_age(self.run) if self.run else 0)
 
     @property
     def is_blocked(self) -> bool:
@@ -48,15 +49,13 @@ class Host:
         return bool(ranks) and all(rank.waiting for rank in ranks)
 
 
-def quiet_seconds(hosts: Sequence[Host], since: float, *, idle: bool = False) -> float:
-    """For how long none of the hosts advanced (nor worked, with `idle`).
+def measured_age(run: Run) -> float:
+    return (run.advance_age or 0) if run.usage.age is None else run.usage.age
 
-    It counts up to the oldest of their reports, never up to now: silence is not evidence.
-    """
-    last = max(since, *(host.advanced_at for host in hosts))
-    if idle:
-        last = max(last, *(host.worked_at for host in hosts))
-    return min(host.as_of for host in hosts) - last
+
+def latest_step(hosts: Iterable[Host]) -> int | None:
+    numbers = ((host.run.step_authority, host.run.step) for host in hosts if host.run)
+    return max((each for each in numbers if each[1] is not None), default=(0, None))[1]
 
 
 def format_ranges(indexes: Iterable[int]) -> str:

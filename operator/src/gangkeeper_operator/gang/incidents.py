@@ -1,8 +1,13 @@
 """The restart policy: what a fault costs the job, and how it is recorded."""
 
+from typing import Any
+
+from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import printable, timestamp
 from gangkeeper_operator.api.status import MAX_INCIDENTS, Action, Incident
+from gangkeeper_operator.gang.actions import DeleteEvidence
 from gangkeeper_operator.gang.faults import Fault
+from gangkeeper_operator.gang.hosts import Host, latest_step
 from gangkeeper_operator.gang.turn import Turn
 
 # The program is not to blame for these.
@@ -11,56 +16,85 @@ _UNCOUNTED = ("Disrupted", "HostLost")
 
 def open_incident(turn: Turn, fault: Fault) -> None:
     """Ends the current attempt. The next one's number is recorded before anything is stopped."""
-    status = turn.status
-    _record(turn, fault, step=status.step, detect_time=timestamp(turn.now))
-    status.stage = "Stopping"
+    _add(turn, fault, _action(turn, fault))
+    turn.status.stage = "Stopping"
     turn.deleted = frozenset()
-    _announce(turn)
+
+
+def report(turn: Turn, fault: Fault) -> None:
+    """Records the fault and leaves the gang running. Once, until the gang has stepped again."""
+    episode = (turn.status.attempt, fault.reason, None)
+    if all((i.attempt, i.reason, i.resume_time) != episode for i in turn.status.incidents):
+        _add(turn, fault, "Report")
 
 
 def reclassify(turn: Turn, fault: Fault) -> None:
     """Replaces the open incident with a better account of it. It is still one restart."""
-    status = turn.status
-    *status.incidents, old = status.incidents
-    status.attempt = old.attempt
-    status.restarts -= old.action == "Restart"
+    old = turn.status.incidents[-1]
+    _charge(turn, old.action, -1)
     # What it has been charged stands, even if the limit has been edited since.
-    action = old.action if fault.reason == old.reason else None
-    _record(turn, fault, step=old.step, detect_time=old.detect_time, action=action)
-    new = status.incidents[-1]
-    if (new.reason, new.host) != (old.reason, old.host):
+    action = old.action if fault.reason == old.reason else _action(turn, fault)
+    _charge(turn, action, 1)
+    amend(turn, action=action, **_account(fault))
+    if (fault.reason, turn.status.incidents[-1].host) != (old.reason, old.host):
         _announce(turn, "on later evidence, ")
 
 
-def note_resumed(turn: Turn) -> None:
-    incidents = turn.status.incidents
-    if incidents and incidents[-1].resume_time is None:
-        resumed = incidents[-1].model_copy(update={"resume_time": timestamp(turn.now)})
-        turn.status.incidents = [*incidents[:-1], resumed]
+def amend(turn: Turn, **fields: Any) -> None:
+    *earlier, latest = turn.status.incidents
+    turn.status.incidents = [*earlier, latest.model_copy(update=fields)]
 
 
-def _record(
-    turn: Turn, fault: Fault, *, step: int | None, detect_time: str, action: Action | None = None
-) -> None:
-    status, host = turn.status, fault.host
-    action = action or _action(turn, fault)
-    pod = host.pod if host else None
+def whereabouts(host: Host | None) -> dict[str, Any]:
+    pod = host and host.pod
+    return {"host": host and host.index, "pod": pod and pod.name, "node": pod and pod.node}
+
+
+def note_resumed(turn: Turn, time: float) -> None:
+    if any(each.resume_time is None for each in turn.status.incidents):
+        when = timestamp(time)
+        turn.status.incidents = [
+            each.model_copy(update={"resume_time": when})
+            if each.resume_time is None and when >= each.detect_time
+            else each
+            for each in turn.status.incidents
+        ]
+
+
+def _add(turn: Turn, fault: Fault, action: Action) -> None:
+    status = turn.status
     incident = Incident(
         attempt=status.attempt,
-        reason=fault.reason,
         action=action,
-        host=host.index if host else None,
-        rank=fault.rank,
-        pod=pod.name if pod else None,
-        node=pod.node if pod else None,
-        exit_code=fault.exit_code,
-        step=step,
-        message=printable(fault.message),
-        detect_time=detect_time,
+        step=latest_step(turn.hosts),
+        detect_time=timestamp(turn.now),
+        **_account(fault),
     )
-    status.incidents = [*status.incidents, incident][-MAX_INCIDENTS:]
-    status.attempt += action != "Fail"
-    status.restarts += action == "Restart"
+    incidents = [*status.incidents, incident]
+    dropped, status.incidents = incidents[:-MAX_INCIDENTS], incidents[-MAX_INCIDENTS:]
+    turn.actions += [DeleteEvidence(each.evidence) for each in dropped if each.evidence]
+    # An eviction needs no explaining, and its grace period is already running.
+    has_evidence = status.stage == "Launched" and turn.wrapped and fault.reason != "Disrupted"
+    name = names.evidence(turn.job.metadata.name, status.incident_count)
+    status.pending_evidence = name if has_evidence else None
+    status.incident_count += 1
+    _charge(turn, action, 1)
+    _announce(turn)
+
+
+def _account(fault: Fault) -> dict[str, Any]:
+    return {
+        "reason": fault.reason,
+        "rank": fault.rank,
+        "exit_code": fault.exit_code,
+        "message": printable(fault.message),
+        **whereabouts(fault.host),
+    }
+
+
+def _charge(turn: Turn, action: Action, times: int) -> None:
+    turn.status.attempt += times * (action in ("Restart", "RestartUncounted"))
+    turn.status.restarts += times * (action == "Restart")
 
 
 def _action(turn: Turn, fault: Fault) -> Action:
@@ -77,6 +111,7 @@ def _announce(turn: Turn, preface: str = "") -> None:
         "Restart": f"restarting the gang as attempt {status.attempt} "
         f"(restart {status.restarts} of {budget})",
         "RestartUncounted": f"restarting the gang as attempt {status.attempt} (not counted)",
+        "Report": "leaving it running, as a rule says",
         "Fail": f"stopping the gang, which has used its {budget} restarts",
     }[incident.action]
     turn.announce(incident.reason, f"{preface}{incident.message}; {consequence}", warning=True)

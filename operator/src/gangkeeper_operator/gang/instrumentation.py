@@ -1,5 +1,6 @@
 """The Instrumented condition. Its reason is also the record of whether pods are wrapped."""
 
+from gangkeeper_operator.gang.hosts import latest_step
 from gangkeeper_operator.gang.turn import Turn
 
 _LOSS = "so stalls go unseen and every restart makes new pods"
@@ -18,6 +19,13 @@ def update(turn: Turn) -> None:
         if turn.wrapped:
             turn.announce("NotInstrumented", _MESSAGES[missing], warning=True)
         turn.set_condition("Instrumented", False, missing, _MESSAGES[missing])
+    elif off := {k: v for host in turn.hosts if host.run for k, v in host.run.off.items()}:
+        message = "these signals are off: " + "; ".join(f"{k} ({off[k]})" for k in sorted(off))
+        if known is None or known.reason != "SignalsOff":
+            turn.announce("SignalsOff", message, warning=True)
+        turn.set_condition("Instrumented", False, "SignalsOff", message)
+    elif known and known.reason == "SignalsOff" and latest_step(turn.hosts) is None:
+        pass  # This attempt has yet to get as far.
     elif (known and known.status == "True") or all(host.launcher for host in turn.hosts):
         turn.set_condition("Instrumented", True, "Wrapped", "a launcher runs on every host")
     else:

@@ -1,8 +1,24 @@
 """Watches a running attempt until it succeeds or has a fault."""
 
+from collections.abc import Sequence
+
+from gangkeeper_operator.api import limits
 from gangkeeper_operator.api.base import timestamp
-from gangkeeper_operator.gang import faults, finished, hosts, incidents
+from gangkeeper_operator.gang import (
+    clocks,
+    faults,
+    finished,
+    history,
+    hosts,
+    incidents,
+    progressing,
+    silence,
+    stragglers,
+    timeouts,
+)
+from gangkeeper_operator.gang.faults import Fault
 from gangkeeper_operator.gang.hosts import Host
+from gangkeeper_operator.gang.signs import Signs
 from gangkeeper_operator.gang.turn import Turn
 
 
@@ -16,22 +32,71 @@ def advance(turn: Turn) -> None:
     unfinished = turn.unfinished()
     if not unfinished:
         finished.succeed(turn)
-    elif fault := faults.find(turn, unfinished):
+        return
+    stragglers.update(turn)
+    _warn_of_short_timeout(turn)
+    fault = _find_fault(turn, unfinished)
+    if fault is None:
+        return
+    if turn.hold_until:
+        progressing.held(turn, fault)
+    elif any(fault.reason in rule.reasons for rule in turn.spec.restart.rules or []):
+        incidents.report(turn, fault)
+    else:
         incidents.open_incident(turn, fault)
 
 
+def _find_fault(turn: Turn, unfinished: Sequence[Host]) -> Fault | None:
+    # A host that we can't see may be working, or be the one that shows the steps.
+    can_judge = all(
+        host.watched and host.run and host.run.advance_age is not None for host in unfinished
+    )
+    signs = Signs(unfinished, turn.since) if can_judge else None
+    running = clocks.running(turn, signs) if signs else []
+    progressing.update(turn, unfinished, signs, running)
+    if signs:
+        history.learn(turn, signs, running)
+    # In order of precedence: an eviction or a lost host explains the crashes that follow it.
+    return (
+        faults.disruption(unfinished)
+        or silence.lost_host(turn, unfinished)
+        or faults.failure(unfinished, wrapped=turn.wrapped)
+        or faults.stopped_process(turn, unfinished)
+        or (timeouts.expired(turn, signs, running) if signs else None)
+    )
+
+
 def _has_succeeded(turn: Turn, host: Host) -> bool:
-    """An exit after an eviction or a SIGTERM is never a success."""
+    """An exit after an eviction or a SIGTERM is never a success, nor one that hides a crash."""
+    pod, run = host.pod, host.run
+    if pod is None or pod.leaving or host.terminating:
+        return False
     if turn.wrapped:
-        return host.run is not None and host.run.exit_code == 0
-    pod = host.pod
-    return bool(pod and pod.exit and pod.exit.code == 0 and not pod.leaving)
+        return run is not None and run.exit_code == 0 and not (run.failure and run.failure.decisive)
+    return pod.exit is not None and pod.exit.code == 0
 
 
 def _note_progress(turn: Turn) -> None:
-    stepping = [host for host in turn.hosts if host.has_stepped]
-    if stepping:
-        turn.status.step = max(host.run.step or 0 for host in stepping if host.run)
-        latest = timestamp(max(host.advanced_at for host in stepping))
-        turn.status.last_progress_time = max(latest, turn.status.last_progress_time or "")
-        incidents.note_resumed(turn)
+    status = turn.status
+    if (step := hosts.latest_step(turn.hosts)) is not None:
+        status.step = step
+    signs = Signs(turn.hosts, turn.since)
+    if signs.is_under_way:
+        latest = timestamp(signs.advanced_at)
+        status.last_progress_time = max(latest, status.last_progress_time or "")
+        incidents.note_resumed(turn, signs.stepped_at or signs.advanced_at)
+
+
+def _warn_of_short_timeout(turn: Turn) -> None:
+    """The user's own timeout wins, and may end a slow phase that we would have allowed."""
+    theirs = [host.run.own_timeout for host in turn.hosts if host.run]
+    shortest = min(filter(None, [*theirs, turn.spec.timeouts.collective_seconds]), default=None)
+    if shortest is None:
+        return
+    ours = limits.longest(turn.spec, turn.limits.to_json())
+    if shortest < ours and turn.is_new(("short timeout", shortest)):
+        message = (
+            f"the collective timeout of {shortest:g} s, from the program or the spec, is shorter "
+            f"than the {ours} s that Gangkeeper allows for slow work, and would end that first"
+        )
+        turn.announce("ShortTimeout", message, warning=True)

@@ -13,15 +13,25 @@ from gangkeeper_operator.gang.activity import Activity
 class Memory:
     since: float  # No clock counts from before this.
     last_decision: float
+    silence_seconds: float
     # When each state of affairs that still holds was first seen.
     timers: Mapping[Hashable, float] = field(default_factory=dict)
     activity: Mapping[tuple[str, int], Activity] = field(default_factory=dict)  # By pod, attempt.
     # Hosts whose pods we have deleted since the incident. None if we did not see it happen.
     deleted: frozenset[int] | None = None
+    # By timeout, a long wait that no step has followed yet, and when it was seen.
+    peaks: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
 
 def recall(memory: Memory | None, now: float, silence_seconds: float) -> Memory:
-    """Starts afresh after a gap in our own attention, when hosts may have spoken unheard."""
-    if memory is None or now - memory.last_decision > max(1.5, silence_seconds / 3):
-        return Memory(since=now, last_decision=now)
+    """Starts afresh after a gap in our own attention, when hosts may have spoken unheard.
+
+    Also after an edit of the heartbeat, which the hosts have yet to hear of.
+    """
+    if (
+        memory is None
+        or now - memory.last_decision > max(1.5, silence_seconds / 3)
+        or memory.silence_seconds != silence_seconds
+    ):
+        return Memory(since=now, last_decision=now, silence_seconds=silence_seconds)
     return memory

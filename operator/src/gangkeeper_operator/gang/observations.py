@@ -71,3 +71,4 @@ class Observations:
     pods: Sequence[Pod] = ()  # Oldest first.
     reports: Mapping[str, Heard] = field(default_factory=dict)  # By pod UID.
     refusal: Refusal | None = None
+    stored_evidence: Mapping[str, bool] = field(default_factory=dict)  # False if that failed.

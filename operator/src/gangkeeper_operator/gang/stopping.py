@@ -1,6 +1,6 @@
 """Makes sure that nothing of the old attempt runs, and settles what really happened to it."""
 
-from gangkeeper_operator.gang import faults, finished, incidents
+from gangkeeper_operator.gang import faults, finished, incidents, silence
 from gangkeeper_operator.gang.faults import Fault
 from gangkeeper_operator.gang.hosts import Host
 from gangkeeper_operator.gang.observations import Pod
@@ -11,7 +11,7 @@ def advance(turn: Turn) -> None:
     if fault := _better_account(turn):
         incidents.reclassify(turn, fault)
     stopped = [_stop(turn, host, host.pod) for host in turn.hosts if host.pod]
-    if not all(stopped):
+    if not all(stopped) or turn.status.pending_evidence:
         return
     incident = turn.status.incidents[-1]
     if incident.action == "Fail":
@@ -33,6 +33,8 @@ def grace_seconds(turn: Turn) -> int:
 
 def has_stopped(turn: Turn, host: Host) -> bool:
     pod, launcher = host.pod, host.launcher
+    if host.terminating:
+        return False
     if pod is None or pod.exit is not None or pod.ended:
         return True
     if pod.wrapped and turn.status.launch_time is None:
@@ -48,6 +50,8 @@ def _stop(turn: Turn, host: Host, pod: Pod) -> bool:
         return False
     if has_stopped(turn, host):
         return True
+    if turn.wanted_evidence or host.terminating:
+        return False
     grace = grace_seconds(turn)
     waited = turn.held_for(("stopping", pod.uid, incident.attempt))
     if turn.is_lost(host):
@@ -62,8 +66,10 @@ def _stop(turn: Turn, host: Host, pod: Pod) -> bool:
 def _better_account(turn: Turn) -> Fault | None:
     """Peers often crash before the eviction or the dead host that caused it is seen."""
     incident = turn.status.incidents[-1]
-    if incident.reason == "Disrupted" or turn.status.launch_time is None:
+    if turn.status.launch_time is None:
         return None
+    if incident.reason == "Disrupted":
+        return _unexplained_sigterm(turn.hosts[incident.host or 0])
     unfinished = turn.unfinished()
     if fault := faults.disruption([host for host in unfinished if _left_by_itself(turn, host)]):
         return fault
@@ -72,11 +78,23 @@ def _better_account(turn: Turn) -> Fault | None:
     for host in unfinished:
         reported_failure = host.run is not None and host.run.failure is not None
         if turn.is_lost(host) and not has_stopped(turn, host) and not reported_failure:
-            return faults.lost(host, "the attempt broke without it")
+            return silence.lost(host, "the attempt broke without it")
     # An unwrapped pod that we delete, or that has gone, would give a worse account.
     if incident.reason == "TrainerFailed" and turn.wrapped and turn.deleted == frozenset():
+        if incident.host is not None and _unexplained_sigterm(turn.hosts[incident.host]):
+            return None
         return faults.failure(unfinished, wrapped=True)
     return None
+
+
+def _unexplained_sigterm(host: Host) -> Fault | None:
+    """A liveness probe, a limit of the pod's own or the program itself may have sent it."""
+    pod, launcher = host.pod, host.launcher
+    if pod is None or pod.leaving or host.terminating or not (launcher and launcher.terminating):
+        return None
+    detail = pod.exit and pod.exit.detail
+    message = f"{host.title} was sent SIGTERM, with no eviction" + (f": {detail}" if detail else "")
+    return Fault("TrainerFailed", message, host, exit_code=pod.exit.code if pod.exit else None)
 
 
 def _left_by_itself(turn: Turn, host: Host) -> bool:

@@ -1,12 +1,15 @@
 """The state, the ready count and the Running condition, which gives the reason for every wait."""
 
-from gangkeeper_operator.gang import assembling, stopping
+from gangkeeper_operator.gang import assembling, progressing, stopping
 from gangkeeper_operator.gang.hosts import Host, format_ranges
 from gangkeeper_operator.gang.turn import Turn
 
 
 def update(turn: Turn) -> None:
     status = turn.status
+    if status.stage != "Launched":
+        status.straggler = status.straggler if status.stage == "Finished" else None
+        progressing.not_running(turn)
     if status.stage == "Finished":
         status.ready_hosts = 0
         return

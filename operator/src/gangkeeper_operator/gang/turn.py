@@ -1,14 +1,17 @@
 """The working state of one decision. Its inputs are never changed."""
 
-from collections.abc import Hashable
+import dataclasses
+from collections.abc import Hashable, Sequence
 from typing import Literal
 
+from gangkeeper_operator.api import limits
 from gangkeeper_operator.api.base import printable, timestamp
 from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.api.protocol import Check
 from gangkeeper_operator.api.status import MAX_AVOIDED_NODES, Condition
 from gangkeeper_operator.gang import activity
 from gangkeeper_operator.gang.actions import Action, Announce, DeletePod
-from gangkeeper_operator.gang.hosts import Host, parse_ranges
+from gangkeeper_operator.gang.hosts import Host, measured_age, parse_ranges
 from gangkeeper_operator.gang.memory import Memory
 from gangkeeper_operator.gang.observations import Observations, Pod
 
@@ -21,18 +24,27 @@ CONFIRMATION_SECONDS = 10
 
 class Turn:
     def __init__(self, job: TrainingJob, memory: Memory, seen: Observations, now: float) -> None:
+        self.job = job
         self.spec = job.spec
         self.status = job.status.model_copy()  # Shallow: replace its lists, don't change them.
         self.seen = seen
         self.now = now
         self.since = memory.since
         self.deleted = memory.deleted
+        self.peaks = dict(memory.peaks)
+        self.limits = limits.effective(job.spec, job.status.longest_gaps)
+        self.hold_until: str | None = None
         self.actions: list[Action] = []
-        self._generation = job.metadata.generation or 0
         self._memory = memory
         self._timers: dict[Hashable, float] = {}
         self._activity: dict[tuple[str, int], activity.Activity] = {}
+
+        # For the orders.
         self.dismissed: set[str] = set()
+        self.is_hurried = False
+        self.wanted_evidence: str | None = None
+        self.checks: Sequence[Check] = ()
+        self.witnesses: Sequence[Host] = ()
 
         self.pods = [pod for pod in seen.pods if not pod.written_off]
         members: dict[int, Pod] = {}
@@ -42,11 +54,20 @@ class Turn:
         stopping = self.status.stage == "Stopping"
         attempt = self.status.incidents[-1].attempt if stopping else self.status.attempt
         self.hosts = [self._host(i, members.get(i), attempt) for i in range(self.spec.hosts)]
-        self._hears_any = any(host.heard for host in self.hosts)
+        hears_any = any(host.heard for host in self.hosts)
+        # When a cut heals, the first host back must not condemn the rest.
+        self._is_in_touch = hears_any and self.held_for("in touch") >= FIRST_CONTACT_SECONDS
 
     @property
     def memory(self) -> Memory:
-        return Memory(self.since, self.now, self._timers, self._activity, self.deleted)
+        return dataclasses.replace(
+            self._memory,
+            last_decision=self.now,
+            timers=self._timers,
+            activity=self._activity,
+            deleted=self.deleted,
+            peaks=self.peaks,
+        )
 
     @property
     def wrapped(self) -> bool:
@@ -60,11 +81,21 @@ class Turn:
 
     def is_lost(self, host: Host) -> bool:
         """For a gang with nothing left to protect. If all are silent, it is we who are cut off."""
-        return host.node_is_down or (host.silent and self._hears_any)
+        return host.node_is_down or (host.silent and self._is_in_touch)
 
     def held_for(self, key: Hashable) -> float:
         """Seconds for which every decision has asked about `key`."""
         return self.now - self._timers.setdefault(key, self._memory.timers.get(key, self.now))
+
+    def is_new(self, key: Hashable) -> bool:
+        """Whether the last decision did not ask about `key`."""
+        is_new = key not in self._timers and key not in self._memory.timers
+        self.held_for(key)
+        return is_new
+
+    def expect_in(self, seconds: float) -> None:
+        """Asks for faster heartbeats just before a limit, so that it is not overshot by one."""
+        self.is_hurried |= 0 < seconds < 2 * self.spec.heartbeat.period_seconds
 
     def announce(self, reason: str, message: str, *, warning: bool = False) -> None:
         self.actions.append(Announce(reason, printable(message, 1000), warning))
@@ -73,7 +104,7 @@ class Turn:
         value: Literal["True", "False", "Unknown"] = (
             "Unknown" if holds is None else "True" if holds else "False"
         )
-        old = self.status.condition(kind)
+        old = self.job.status.condition(kind)
         new = Condition(
             type=kind,
             status=value,
@@ -82,10 +113,10 @@ class Turn:
             last_transition_time=(
                 old.last_transition_time if old and old.status == value else timestamp(self.now)
             ),
-            observed_generation=self._generation,
+            observed_generation=self.job.metadata.generation or 0,
         )
-        others = [new if each is old else each for each in self.status.conditions]
-        self.status.conditions = others if old else [*others, new]
+        by_type = {each.type: each for each in self.status.conditions}
+        self.status.conditions = list({**by_type, kind: new}.values())
 
     def remove(self, pod: Pod, grace_seconds: int) -> None:
         """Deletes the pod, and by force if its node does not confirm. Call until it is gone."""
@@ -126,11 +157,16 @@ class Turn:
         as_of = heard.time - heard.report.launcher_age
         worked_at = as_of
         if run is not None:
-            key, stall_seconds = (pod.uid, attempt), self.spec.timeouts.stall_seconds
-            last = self._memory.activity.get(key)
-            self._activity[key] = activity.update(last, run.usage, as_of, stall_seconds)
+            key, measured_at = (pod.uid, attempt), as_of - measured_age(run)
+            last, stall_seconds = self._memory.activity.get(key), self.limits.stall_seconds
+            self._activity[key] = activity.update(last, run.usage, measured_at, stall_seconds)
             worked_at = self._activity[key].worked_at
         unreachable = self.now - max(heard.time, self.since) >= limit
+        terminating = launcher is not None and launcher.terminating
+        if terminating:
+            patience = self.spec.termination_grace_seconds + CONFIRMATION_SECONDS
+            is_settled = pod.leaving or pod.ended or self.held_for(("sigterm", pod.uid)) > patience
+            terminating = not is_settled
         return Host(
             index,
             pod,
@@ -142,5 +178,6 @@ class Turn:
             watched=launcher is not None and self.now - as_of < limit,
             unreachable=unreachable,
             silent=unreachable and running_for >= limit,
+            terminating=terminating,
             worked_at=worked_at,
         )

@@ -60,6 +60,7 @@ def _news(report: Report) -> object:
     run = launcher.run if launcher else None
     return (
         report.no_python,
-        launcher and (launcher.seen, launcher.busy),
-        run and (run.attempt, run.exit_code, run.failure is None, run.step is None),
+        launcher and (launcher.seen, launcher.busy, launcher.terminating),
+        run and (run.attempt, run.exit_code, run.step_age is None, run.evidence is None),
+        run and run.failure and (run.failure.exit_code, run.failure.decisive),
     )

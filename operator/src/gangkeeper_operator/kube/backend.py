@@ -10,13 +10,19 @@ from gangkeeper_operator.api.base import printable
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.status import Status
 from gangkeeper_operator.driver import clock
-from gangkeeper_operator.gang.actions import Announce, CreatePod, DeletePod
+from gangkeeper_operator.gang.actions import (
+    Announce,
+    CreatePod,
+    DeleteEvidence,
+    DeletePod,
+    StoreEvidence,
+)
 from gangkeeper_operator.gang.observations import Pod, Refusal
 from gangkeeper_operator.kube import projection
 from gangkeeper_operator.kube.cache import Cache
 from gangkeeper_operator.kube.client import ApiError, Client
 from gangkeeper_operator.kube.events import Events
-from gangkeeper_operator.pods import pod, service, sidecar
+from gangkeeper_operator.pods import metadata, pod, service, sidecar
 
 _BATCH = 16
 # No vowels, as in Kubernetes' own suffixes, so that they spell no words.
@@ -89,8 +95,33 @@ class KubeBackend:
         for start in range(0, len(pods), _BATCH):
             await asyncio.gather(*map(self._delete_pod, pods[start : start + _BATCH]))
 
+    async def store_evidence(self, job: TrainingJob, evidence: StoreEvidence) -> bool:
+        body = {"metadata": metadata.owned_by(job, evidence.name), "data": dict(evidence.files)}
+        path = f"{self._core_path}/configmaps"
+        try:
+            await self._client.call("POST", path, {**body, "immutable": True})
+        except ApiError as error:
+            # An operator before us may have stored it. One of that name that is somebody else's
+            # must not be pointed to, or it would be pruned.
+            if error.status != 409 or not await self._owns(f"{path}/{evidence.name}"):
+                raise
+        return True
+
+    async def delete_evidence(self, evidence: DeleteEvidence) -> None:
+        path = f"{self._core_path}/configmaps/{evidence.name}"
+        if await self._owns(path):
+            await self._client.call("DELETE", path)
+
     def announce(self, job: TrainingJob, event: Announce) -> None:
         self._events.post(job, event)
+
+    async def _owns(self, path: str) -> bool:
+        try:
+            return projection.owner_uid(await self._client.call("GET", path)) == self._uid
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return False
 
     async def _reread_job(self) -> None:
         try:

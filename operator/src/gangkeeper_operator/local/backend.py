@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -9,7 +10,14 @@ from gangkeeper_operator.api import names
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.status import Status
 from gangkeeper_operator.driver import clock
-from gangkeeper_operator.gang.actions import Announce, CreatePod, DeletePod
+from gangkeeper_operator.driver.backend import BackendError
+from gangkeeper_operator.gang.actions import (
+    Announce,
+    CreatePod,
+    DeleteEvidence,
+    DeletePod,
+    StoreEvidence,
+)
 from gangkeeper_operator.gang.observations import Pod, Refusal
 from gangkeeper_operator.hub import identity
 from gangkeeper_operator.local import container
@@ -19,11 +27,12 @@ JOB_UID = "local"
 
 
 class LocalBackend:
-    def __init__(self, job: TrainingJob, directory: Path) -> None:
+    def __init__(self, job: TrainingJob, directory: Path, evidence_dir: Path | None) -> None:
         self.stored = job
         self.hub_url = ""
         self.on_change: Callable[[], None] = lambda: None
         self._directory = directory
+        self._evidence_dir = evidence_dir
         self._is_closed = False
         self._pods: dict[str, LocalPod] = {}
         self._supervisors: set[asyncio.Task[None]] = set()
@@ -61,6 +70,22 @@ class LocalBackend:
     async def delete_pods(self, pods: Sequence[DeletePod]) -> None:
         for unwanted in pods:
             self._pods[unwanted.uid].delete(unwanted.grace_seconds)
+
+    async def store_evidence(self, job: TrainingJob, evidence: StoreEvidence) -> bool:
+        if self._evidence_dir is None:
+            return False
+        try:
+            folder = self._evidence_dir / evidence.name
+            folder.mkdir(exist_ok=True)
+            for name, text in evidence.files.items():
+                (folder / name).write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise BackendError(str(error)) from None
+        return True
+
+    async def delete_evidence(self, evidence: DeleteEvidence) -> None:
+        if self._evidence_dir is not None:
+            shutil.rmtree(self._evidence_dir / evidence.name, ignore_errors=True)
 
     def announce(self, job: TrainingJob, event: Announce) -> None:
         """The driver's log is all that there is."""

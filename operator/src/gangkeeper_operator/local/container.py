@@ -1,7 +1,6 @@
 """Does for the trainer's command and variables what a kubelet would."""
 
 import os
-import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,11 +9,10 @@ from gangkeeper import layout
 from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import Json
 from gangkeeper_operator.api.job import TrainingJob
-from gangkeeper_operator.frameworks import environment
+from gangkeeper_operator.frameworks import environment, references
 from gangkeeper_operator.frameworks.base import Launch
 
 ADDRESS = "127.0.0.1"
-_REFERENCE = re.compile(r"\$(\$|\(([^)]*)\))")
 
 
 class CannotRunHereError(Exception):
@@ -40,11 +38,11 @@ def resolve(job: TrainingJob, host: int, pod_name: str, shared_dir: str) -> Cont
             f"the workingDir of container {trainer.name}, {trainer.working_dir}, is not a "
             "directory on this machine"
         )
-    launch = Launch(job.status.attempt, ADDRESS, job.spec.port)
+    launch = Launch.of(job, ADDRESS, job.spec.port)
     declared: dict[str, str] = {}
     for each in environment.for_pod(job.spec, host, launch, shared_dir):
         if "valueFrom" not in each:
-            declared[each["name"]] = _expand(each.get("value", ""), declared)
+            declared[each["name"]] = references.expand(each.get("value", ""), declared)
         elif (value := _look_up(each, _fields(job, host, pod_name))) is not None:
             declared[each["name"]] = value
 
@@ -57,17 +55,13 @@ def resolve(job: TrainingJob, host: int, pod_name: str, shared_dir: str) -> Cont
         "PATH": os.pathsep.join([os.environ.get("PATH", ""), os.path.dirname(sys.executable)]),
         **declared,
         layout.SHARED_DIR: shared_dir,
+        layout.POD_ADDRESS: ADDRESS,
         layout.NODE_NAMESPACES: "network,processes",
     }
-    command = [_expand(word, declared) for word in trainer.command + (trainer.args or [])]
+    command = [references.expand(word, declared) for word in trainer.command + (trainer.args or [])]
     if any("\0" in text for text in [*command, *declared, *declared.values()]):
         raise CannotRunHereError(f"container {trainer.name} has a NUL in its command or env")
     return Container(command, variables, trainer.working_dir or None)
-
-
-def _expand(text: str, variables: Mapping[str, str]) -> str:
-    """`$(NAME)` is a variable defined earlier, and `$$` a dollar sign."""
-    return _REFERENCE.sub(lambda m: "$" if m[1] == "$" else variables.get(m[2], m[0]), text)
 
 
 def _fields(job: TrainingJob, host: int, pod_name: str) -> dict[str, str]:

@@ -32,7 +32,7 @@ class Outcome:
     interrupted_by: signal.Signals | None
 
 
-def run(job: TrainingJob) -> Outcome:
+def run(job: TrainingJob, evidence_dir: Path | None) -> Outcome:
     if job.spec.hosts > MAX_HOSTS:
         raise container.CannotRunHereError(
             f"spec.hosts is {job.spec.hosts}, and at most {MAX_HOSTS} run on one machine; lower it"
@@ -40,19 +40,25 @@ def run(job: TrainingJob) -> Outcome:
     container.resolve(job, 0, job.metadata.name, "")
     if "port" not in job.spec.model_fields_set:
         job = job.model_copy(update={"spec": job.spec.model_copy(update={"port": _free_ports()})})
+    try:
+        if evidence_dir is not None:
+            evidence_dir.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        problem = f"--evidence-dir {evidence_dir} can't be made: {error.strerror}"
+        raise container.CannotRunHereError(problem) from None
     linux.adopt_orphans()
     # A short path, too: a socket's may have 107 bytes at most.
     parent = _MEMORY_DIR if os.access(_MEMORY_DIR, os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="gangkeeper-", dir=parent) as directory:
         try:
-            return asyncio.run(_run(job, Path(directory)))
+            return asyncio.run(_run(LocalBackend(job, Path(directory), evidence_dir)))
         finally:
             for straggler in procfs.descendants(os.getpid()):
                 procfs.send_signal(straggler.pid, signal.SIGKILL)
 
 
-async def _run(job: TrainingJob, directory: Path) -> Outcome:
-    backend = LocalBackend(job, directory)
+async def _run(backend: LocalBackend) -> Outcome:
+    job = backend.stored
     hub = server.Hub(backend.authenticate, clock.now)
     port = await hub.start(container.ADDRESS, 0)
     driver = Driver(JOB_UID, backend, hub)

@@ -36,9 +36,8 @@ def build(
     _avoid_nodes(spec, job.status.avoided_nodes)
 
     trainer = next(each for each in spec["containers"] if each["name"] == job.spec.trainer.name)
-    # Pods of different ages share a wrapped gang, and `$(MASTER_PORT)` must agree between them.
-    port = job.spec.port if wrap else names.rendezvous_port(job.spec.port, job.status.attempt)
-    launch = Launch(job.status.attempt, first_host_name(job), port)
+    port = names.rendezvous_port(job.spec.port, job.status.attempt)
+    launch = Launch.of(job, first_host_name(job), port)
     trainer["env"] = environment.for_pod(job.spec, host, launch, sidecar.SHARED_DIR)
     trainer["volumeMounts"] = [*trainer.get("volumeMounts", []), dict(sidecar.SHARED_MOUNT)]
     _add_shared_memory(spec, trainer)
@@ -76,6 +75,8 @@ def _wrap(spec: Json, trainer: Json) -> None:
         launcher = [SHELL, f"{sidecar.SHARED_DIR}/{layout.SHELL_ENTRY}"]
     trainer["command"] = launcher + command
     trainer["env"].append({"name": layout.SHARED_DIR, "value": sidecar.SHARED_DIR})
+    address = {"fieldRef": {"apiVersion": "v1", "fieldPath": "status.podIP"}}
+    trainer["env"].append({"name": layout.POD_ADDRESS, "valueFrom": address})
     kinds = {"network": spec.get("hostNetwork"), "processes": spec.get("hostPID")}
     if shared := ",".join(kind for kind, is_shared in kinds.items() if is_shared):
         trainer["env"].append({"name": layout.NODE_NAMESPACES, "value": shared})

@@ -1,0 +1,137 @@
+"""Joins the probes' and the log's signs of progress into the host's report."""
+
+from __future__ import annotations
+
+import collections
+import math
+from typing import Any
+
+from gangkeeper import slot
+from gangkeeper.launcher.formats import KnownFormats
+from gangkeeper.launcher.patterns import Patterns
+from gangkeeper.launcher.ranks import Rank, Ranks
+
+_KEPT_LINES = 30
+_MAX_RANKS = 128
+_MAX_PHASES = 16
+# Start-up has a few bursts of collectives. More than this, with no optimizer, is a training loop.
+_STEADY_ADVANCES = 5
+_QUIET_SECONDS = 0.75
+
+
+def age(now: float, then: float) -> float:
+    """Hosts' clocks differ, so times travel as ages."""
+    return round(max(0.0, now - then), 3)
+
+
+class Progress:
+    def __init__(self, ranks: Ranks, launched_at: float) -> None:
+        self.last_lines: collections.deque[str] = collections.deque(maxlen=_KEPT_LINES)
+        self._ranks = ranks
+        self._launched_at = launched_at
+        self._formats = KnownFormats()
+        self._patterns = Patterns({})
+
+    def configure(self, settings: dict[str, Any]) -> None:
+        if settings != self._patterns.settings:
+            self._patterns = Patterns(settings)
+
+    def read_log(self, lines: list[str], unfinished: list[str], now: float) -> None:
+        self._patterns.read(lines, unfinished, now)
+        if not self._patterns.expects_steps:
+            for line in lines:
+                self._formats.read(line, now)
+        for line in filter(str.strip, lines[-200:]):
+            if self.last_lines and self.last_lines[-1].endswith("\r"):
+                self.last_lines.pop()  # As on a terminal, so that a bar leaves room for the rest.
+            self.last_lines.append(line)
+
+    @property
+    def stepped_at(self) -> float:
+        logged = (series.moved_at for series in self._formats.trainers())
+        return max(self._ranks.latest(slot.STEPPED_AT), self._patterns.stepped_at, *logged)
+
+    @property
+    def excused_at(self) -> float:
+        """The last sign, other than a step, of work that is getting somewhere."""
+        phases = self._ranks.latest(slot.PHASE_ENDED_AT), self._patterns.phase_ended_at
+        return max(self._formats.bar_moved_at, *phases)
+
+    @property
+    def started_at(self) -> float:
+        return max(self._launched_at, self._ranks.renewed_at)
+
+    @property
+    def advanced_at(self) -> float:
+        collective = self._ranks.latest(slot.ADVANCED_AT)
+        return max(self.started_at, self.stepped_at, self.excused_at, collective)
+
+    def report(self, now: float) -> dict[str, Any]:
+        ranks, stepped_at, advanced_at = self._ranks, self.stepped_at, self.advanced_at
+        authority, step = self._step()
+        ended = [rank.ended_at for rank in ranks.true if not rank.alive and not rank.exit_code]
+        facts = [rank.facts for rank in ranks.probed]
+        alive = [rank for rank in ranks.true if rank.alive][:_MAX_RANKS]
+        off = {signal: why for each in facts for signal, why in each.get("off", {}).items()}
+        if self._patterns.problem:
+            off["log patterns"] = self._patterns.problem
+        return {
+            "step": step,
+            "stepAuthority": authority,
+            "stepAge": age(now, stepped_at) if stepped_at else None,
+            "stepGap": max((series.longest_gap for series in self._formats.trainers()), default=0),
+            "advanceAge": age(now, advanced_at),
+            "startAge": age(now, self.started_at),
+            "excuseAge": age(now, self.excused_at) if self.excused_at else None,
+            "endAge": age(now, min(ended)) if ended else None,
+            "expectsSteps": self._patterns.expects_steps or any(f.get("optimizer") for f in facts),
+            "steady": ranks.latest(slot.ADVANCES) >= _STEADY_ADVANCES
+            or self._formats.bar_position() is not None,
+            "phases": self._phases(now),
+            "worldSize": max((rank.facts.get("world", 0) for rank in alive), default=0),
+            "ownTimeout": min(filter(None, (each.get("timeout") for each in facts)), default=None),
+            "ranks": [_describe(rank, now, now - advanced_at > _QUIET_SECONDS) for rank in alive],
+            "off": dict(list(off.items())[:16]),
+        }
+
+    def _step(self) -> tuple[int, int | None]:
+        """The most trustworthy number, and how trustworthy it is."""
+        own = self._ranks.latest(slot.OWN_STEP_PLUS_ONE)
+        best_first = (
+            own - 1 if own else None,
+            self._patterns.step,
+            self._formats.step(),
+            self._ranks.latest(slot.OPTIMIZER_STEP) or None,
+            self._ranks.latest(slot.STEPS) or self._patterns.matches or None,
+            self._formats.bar_position(),
+        )
+        for index, number in enumerate(best_first):
+            if number is not None and number < slot.MAX_VALUE:
+                return len(best_first) - index, int(number)
+        return 0, None
+
+    def _phases(self, now: float) -> list[dict[str, Any]]:
+        probed = (rank.facts.get("phases", ()) for rank in self._ranks.probed if rank.alive)
+        phases = [*self._patterns.open_phases.values(), *(p for each in probed for p in each)]
+        # The ranks of a host tend to open the same phase. The latest has the longest to go.
+        latest = {(name, timeout): at for name, at, timeout in sorted(phases, key=lambda p: p[1])}
+        return [
+            {
+                "name": name,
+                "age": age(now, at),
+                "timeout": min(timeout, 1e9) if timeout and 0 < timeout <= math.inf else None,
+            }
+            for (name, timeout), at in list(latest.items())[:_MAX_PHASES]
+        ]
+
+
+def _describe(rank: Rank, now: float, is_quiet: bool) -> dict[str, Any]:
+    facts, waiting = rank.facts, rank.is_waiting(now)
+    described = {"rank": rank.number, "waiting": waiting, "waitShare": facts.get("waitShare")}
+    if rank.stopped_at:
+        described["stopAge"] = age(now, rank.stopped_at)
+    if is_quiet:  # Only blame needs these, and heartbeats should be small.
+        described["groups"] = facts.get("groups", {})
+        if waiting:
+            described.update(awaits=facts.get("awaits", {}), peer=facts.get("peer"))
+    return described

@@ -1,0 +1,71 @@
+"""Reading the command's output, and passing it on."""
+
+import sys
+
+import pytest
+
+from gangkeeper.launcher.formats import KnownFormats
+from gangkeeper.launcher.patterns import Patterns
+
+PYTHON = (sys.executable, "-c")
+PATTERN = {"logPattern": r"^step (?P<step>\d+)$"}
+TRAINER_LINES = {
+    "Megatron": " [2026-01-01 10:00:00] iteration {0:8}/  500000 | consumed samples: 512 |",
+    "torchtitan": "[titan] - INFO - step: {0:2}  loss:  8.1234  memory:  1.53GiB(1.61%)",
+    "MaxText": "completed step: {0}, seconds: 0.100, TFLOP/s/device: 151.2, loss: 9.871",
+    "Hugging Face": "{{'loss': 2.31, 'grad_norm': 1.0, 'learning_rate': 5e-05, 'epoch': 0.0{0}}}",
+    "Lightning": "Epoch 0:   {0}%|▍         | {0}/100 [00:01<00:20,  4.71it/s, v_num=0]",
+}
+
+
+def test_odd_bytes_colours_and_a_100_mb_line_pass_unchanged_and_steps_are_still_read(launch):
+    parts = r"[b'\xff\xfe\x00\n', b'x' * 100_000_000, b'\nstep 6\r\x1b[32mstep 7\x1b[0m\r\nend']"
+    host = launch(*PYTHON, f"import sys; sys.stdout.buffer.writelines({parts})")
+    host.desire(0, progress=PATTERN)
+    host.run_report(lambda run: run["step"] == 7 and run["exitCode"] == 0)
+    host.desire(0, "Exit")
+    assert host.process.wait(30) == 0
+    is_unchanged = host.output() == b"".join(eval(parts))
+    assert is_unchanged
+
+
+@pytest.mark.parametrize("line", TRAINER_LINES.values(), ids=TRAINER_LINES)
+def test_a_known_format_is_believed_after_three_rising_matches(line):
+    formats = KnownFormats()
+    for now, number in enumerate([5, 5, 5, 1, 2], start=1):
+        formats.read(line.format(number), now)
+    assert formats.trainers() == []
+    formats.read(line.format(3), 9)
+    assert [series.moved_at for series in formats.trainers()] == [9]
+
+
+def test_a_bar_that_is_only_redrawn_has_not_moved():
+    formats = KnownFormats()
+    for now, done in enumerate([1, 2, 3, 3, 3], start=1):
+        formats.read(f"  3%|▎    | {done}/100 [00:0{now}<00:20,  4.71it/s]", now)
+    assert (formats.bar_moved_at, formats.bar_position(), formats.trainers()) == (3, 3, [])
+
+
+def test_a_repeated_step_is_no_progress():
+    patterns = Patterns(PATTERN)
+    for now in (1, 2):
+        patterns.read(["step 4\n"], ["step 5"], now)
+    assert (patterns.step, patterns.stepped_at) == (4, 1)
+
+
+def test_a_phase_opens_without_a_newline_and_closes_on_a_line_that_matches_both():
+    phase = {"name": "eval", "startPattern": "Running eval", "endPattern": "done"}
+    patterns = Patterns({"phases": [phase]})
+    patterns.read([], ["Running eval... "], 1)
+    assert list(patterns.open_phases) == ["eval"]
+    patterns.read(["Running eval... done\n"], [], 2)
+    assert (patterns.open_phases, patterns.phase_ended_at) == ({}, 2)
+
+
+def test_a_pathological_pattern_is_switched_off_and_the_output_flows(launch):
+    host = launch("sh", "-c", f"echo {'a' * 80}b; echo next; sleep 999")
+    host.desire(0, progress={"logPattern": "^(a+)+$"})
+    run = host.run_report(lambda run: run["off"])
+    assert "took too long" in run["off"]["log patterns"]
+    assert not run["expectsSteps"]
+    host.wait_for_output("next")

@@ -1,0 +1,90 @@
+"""What must hold of the decisions, whatever happens and in whatever order."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.gang import Gang
+
+LIMITS = {"startupSeconds": 40, "stallSeconds": 20, "progressSeconds": 30, "phaseSeconds": 50}
+seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
+
+# For each way of not stepping, a length that is just within its limit.
+PAUSES = {"sleep": 19, "work": 29, "phase": 49}
+TROUBLES = ("none", "one cut off", "all cut off", "sidecar down", "operator down", "memory lost")
+episodes = st.lists(
+    st.tuples(
+        st.integers(0, 3), st.sampled_from([*PAUSES]), st.floats(0, 1), st.sampled_from(TROUBLES)
+    ),
+    max_size=4,
+)
+gangs = st.builds(
+    lambda hosts, period: Gang.running(hosts, timeouts=LIMITS, heartbeat={"periodSeconds": period}),
+    st.integers(1, 4),
+    st.integers(1, 2),
+)
+hangs = st.tuples(st.integers(0, 3), st.sampled_from([*PAUSES, "collect"]))
+
+
+def pause(gang, index, how):
+    host = gang[index % len(gang.hosts)]
+    if how == "phase":
+        host.open_phase("compile", gang.now)
+    else:
+        host.doing = how
+    return host
+
+
+def live_through(gang, episodes):
+    for index, how, share, trouble in episodes:
+        host = pause(gang, index, how)
+        cut = {"one cut off": [host], "sidecar down": [host], "all cut off": gang.hosts}
+        for each in cut.get(trouble, ()):
+            each.reachable = False
+        host.change_pod(sidecar_running=trouble != "sidecar down")
+        gang.operator_is_up = trouble != "operator down"
+        if trouble == "memory lost":
+            gang.memory = None
+        gang.run(share * PAUSES[how])
+
+        host.close_phase(gang.now)
+        host.change_pod(sidecar_running=True)
+        if not gang.operator_is_up:
+            gang.restart_operator()
+        for each in gang.hosts:
+            each.reachable = True
+            gang.tick()
+
+
+@seeded
+@given(gangs, episodes)
+def test_a_gang_that_advances_is_never_restarted(gang, episodes):
+    live_through(gang, episodes)
+    gang.run(10)
+    assert (gang.incidents, gang.deletions) == ([], [])
+
+
+@seeded
+@given(gangs, episodes, hangs)
+def test_a_hung_gang_always_is_and_no_innocent_host_is_blamed(gang, episodes, hang):
+    live_through(gang, episodes)
+    culprit = pause(gang, *hang)
+    assert gang.seconds_until(lambda: gang.incidents) <= PAUSES.get(hang[1], 19) + 4
+    gang.run(10)
+    ((_, blamed),) = gang.incidents
+    assert blamed in (None, culprit.pod.host)
+    assert [host.attempt for host in gang.hosts] == [1] * len(gang.hosts)
+
+
+@seeded
+@given(gangs, hangs, st.booleans())
+def test_nothing_carries_over_between_attempts(gang, hang, last_word_is_repeated):
+    pause(gang, *hang)
+    gang.seconds_until(lambda: gang.incidents)
+    stale = dict(gang.reports)
+    gang.seconds_until(lambda: gang[0].attempt == 1)
+    gang[0].doing = "sleep"
+    if last_word_is_repeated:
+        gang.tick()
+        gang.reports.update(stale)
+    assert 39 <= gang.seconds_until(lambda: len(gang.incidents) == 2) <= 42
+    assert gang.incidents[1][0] == "StartupTimeout"
