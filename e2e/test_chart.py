@@ -152,7 +152,7 @@ def test_the_operator_may_do_only_what_it_needs() -> None:
         "gangkeeper.dev:trainingjobs/finalizers": {"update"},
         ":pods": {"get", "list", "watch", "create", "delete"},
         ":services": {"get", "create"},
-        ":configmaps": {"create", "delete"},
+        ":configmaps": {"get", "create", "delete"},
         ":nodes": {"list", "watch"},
         ":events": {"create"},
         "/openid/v1/jwks": {"get"},
