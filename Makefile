@@ -12,11 +12,12 @@ demo: $(READY)
 cluster-demo: $(READY)
 	$(BIN)/python -m e2e.demo
 
-test: lint
-	$(BIN)/pytest tests e2e
+test: lint quick-test
+	$(BIN)/pytest tests -m trainer
+	$(BIN)/pytest e2e
 
 quick-test: $(READY)
-	$(BIN)/pytest tests -m "not trainer"
+	$(BIN)/pytest tests -m "not trainer" --numprocesses=3
 
 lint: $(READY)
 	$(BIN)/ruff check .

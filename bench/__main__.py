@@ -4,7 +4,17 @@ import argparse
 import importlib
 import sys
 
-BENCHMARKS = ("startup", "detection", "probe", "footprint", "corpus")
+BENCHMARKS = (
+    "startup",
+    "detection",
+    "probe",
+    "footprint",
+    "corpus",
+    "recovery",
+    "throughput",
+    "soak",
+    "frozen",
+)
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
 parser.add_argument("names", nargs="*", help=f"some of: {', '.join(BENCHMARKS)}")

@@ -77,6 +77,12 @@ FAULTS = (
         ),
     ),
     Case(
+        "a sleep that the program's own timeout ends",
+        "faulty.own_timeout",
+        timeouts={"stallSeconds": 30},
+        incident=Incident("TrainerFailed", says=("no host is known",)),
+    ),
+    Case(
         "mismatched collectives",
         "faulty.mismatch",
         hosts=3,
@@ -236,6 +242,7 @@ HEALTHY = (
         timeouts=SHORT_PROGRESS,
         outlasts=STALL_AND_PROGRESS,
     ),
+    Case("a helper with its own process group is ended", "healthy.engine", hosts=1),
     Case("sparse logging", "healthy.sparse_log", progress=LOG_PATTERN, outlasts=STALL),
     Case(
         "a log from the last host only",

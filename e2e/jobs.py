@@ -86,17 +86,17 @@ def final_weights(log):
     return re.search(r"final weights (\w+)", log)[1]
 
 
-def one_per_node(template, name="job"):
+def one_per_node(template, name="job", label="gangkeeper.dev/job"):
     term = {
         "topologyKey": "kubernetes.io/hostname",
-        "labelSelector": {"matchLabels": {"gangkeeper.dev/job": name}},
+        "labelSelector": {"matchLabels": {label: name}},
     }
     rule = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
     template["spec"]["affinity"] = {"podAntiAffinity": rule}
     return template
 
 
-def apply_indexed_job(cluster, namespace, name, template, hosts=2):
+def apply_indexed_job(cluster, namespace, name, template, hosts=2, **spec):
     """The same gang without Gangkeeper, as a baseline."""
     pod = template["spec"]
     pod.update(restartPolicy="Never", subdomain=name)
@@ -118,7 +118,7 @@ def apply_indexed_job(cluster, namespace, name, template, hosts=2):
             "selector": {"job-name": name},
         },
     }
-    sizes = {"completions": hosts, "parallelism": hosts, "backoffLimit": 0}
+    sizes = {"completions": hosts, "parallelism": hosts, "backoffLimit": 0, **spec}
     job = {
         "apiVersion": "batch/v1",
         "kind": "Job",

@@ -147,7 +147,7 @@ def test_the_operator_may_do_only_what_it_needs() -> None:
             granted.setdefault(target, set()).update(rule["verbs"])
 
     assert granted == {
-        "gangkeeper.dev:trainingjobs": {"get", "list", "watch"},
+        "gangkeeper.dev:trainingjobs": {"get", "list", "watch", "delete"},
         "gangkeeper.dev:trainingjobs/status": {"update"},
         "gangkeeper.dev:trainingjobs/finalizers": {"update"},
         ":pods": {"get", "list", "watch", "create", "delete"},

@@ -26,7 +26,9 @@ def test_a_trainer_that_always_crashes_gets_exactly_its_restarts_across_a_killed
 ):
     template = trainers.template(["python", "-c", CRASHES])
     job = Job(local_cluster, namespace).apply(
-        template, hosts=3, restart={"maxRestarts": 3, "gracePeriodSeconds": 3}
+        template,
+        hosts=3,
+        restart={"maxRestarts": 3, "gracePeriodSeconds": 3, "replaceHostAfter": 9},
     )
     operator = jobs.operator_pods(local_cluster)[0]
     job.wait(

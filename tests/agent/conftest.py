@@ -72,8 +72,8 @@ class Launched:
     def output(self):
         return self._output.read_bytes()
 
-    def wait_for_output(self, text):
-        wait_for(lambda: text.encode() in self.output(), repr(text))
+    def wait_for_output(self, text, count=1):
+        wait_for(lambda: self.output().count(text.encode()) >= count, repr(text))
 
     def close(self):
         for member in procfs.descendants(self.process.pid):

@@ -69,3 +69,30 @@ def test_a_pathological_pattern_is_switched_off_and_the_output_flows(launch):
     assert "took too long" in run["off"]["log patterns"]
     assert not run["expectsSteps"]
     host.wait_for_output("next")
+
+
+@pytest.mark.parametrize("bars", [1, 2])
+def test_a_bar_that_has_repeated_is_still_a_signal_once_it_ends(bars):
+    formats = KnownFormats()
+    for done in [1, 2, 3, 4, 4] * bars:
+        formats.read(f"100%|████| {done}/4 [00:01<00:00,  4.71it/s]", 1)
+    assert formats.has_steady_bar == (bars == 2)
+
+
+def test_the_next_program_of_a_script_inherits_no_steps_and_sparse_logs_no_gap(launch):
+    first = f"""
+import gangkeeper, os, time
+gangkeeper.step(1)
+for step in (1, 2, 3):
+    print({TRAINER_LINES["MaxText"]!r}.format(step))
+    time.sleep(0.1)
+while not os.path.exists("next"): time.sleep(0.01)
+"""
+    second = "import gangkeeper, time\nwith gangkeeper.phase('eval'): time.sleep(999)"
+    host = launch("sh", "-c", '"$0" -c "$1" && "$0" -c "$2"', sys.executable, first, second)
+    host.desire(0)
+    host.wait_for_output("completed step: 3")
+    assert host.run_report(lambda run: run["step"])["stepGap"] == 0
+    (host.shared / "next").touch()
+    run = host.run_report(lambda run: run["renewed"])
+    assert (run["stepAge"], run["endAge"], run["failure"]) == (None, None, None)

@@ -37,7 +37,10 @@ def test_the_api_does_nothing_outside_a_job(tmp_path):
     assert (done.stdout, done.stderr, list(tmp_path.iterdir())) == (b"scoring\n1\n", b"", [])
 
 
-def test_steps_phases_stacks_and_last_lines_are_reported_and_a_hold_stops_nothing(launch):
+@pytest.mark.parametrize(("attempt", "mode"), [(1, "Hold"), (0, "Run")])
+def test_steps_phases_stacks_and_last_lines_are_reported_and_nothing_is_stopped(
+    launch, attempt, mode
+):
     host = launch(*PYTHON, USES_THE_API, "999", env={"RANK": "5"})
     host.desire(0)
     host.wait_for_output("scoring")
@@ -48,7 +51,7 @@ def test_steps_phases_stacks_and_last_lines_are_reported_and_a_hold_stops_nothin
         77,
     )
 
-    host.desire(1, "Hold", evidence="e")
+    host.desire(attempt, mode, evidence="e")
     evidence = host.run_report(lambda run: run["evidence"])["evidence"]
     (stack,) = evidence["stacks"]
     assert (stack["ranks"], stack["frames"][0].split()[-1]) == ([5], "score")

@@ -67,7 +67,7 @@ def test_nothing_is_stopped_before_the_stacks_are_in_or_the_deadline_has_passed(
 
 
 def test_evidence_is_pruned_with_its_incidents():
-    gang = Gang.running(restart={"maxRestarts": 99})
+    gang = Gang.running(restart={"maxRestarts": 99, "replaceHostAfter": 99})
     for attempt in range(1, 24):
         gang[0].exit(1, gang.now)
         gang.seconds_until(lambda attempt=attempt: gang[0].attempt == attempt)

@@ -7,17 +7,11 @@ import pytest
 from gangkeeper_operator.gang.decide import decide
 from gangkeeper_operator.gang.hosts import format_ranges, parse_ranges
 from gangkeeper_operator.gang.observations import Exit, Observations, Refusal
-from tests.support.gang import Gang
+from tests.support.gang import UNSCHEDULABLE, Gang
 
 
 def names(gang):
     return {host.pod.name for host in gang.hosts}
-
-
-def until_attempt_runs(gang, attempt):
-    return gang.seconds_until(
-        lambda: (gang.status.attempt, gang.status.stage) == (attempt, "Launched")
-    )
 
 
 def test_nobody_is_launched_until_everybody_is_ready():
@@ -59,7 +53,7 @@ def test_a_strategy_says_which_pods_are_kept(strategy, kept):
     gang = Gang.running(restart={"strategy": strategy})
     before = names(gang)
     gang[1].exit(1, gang.now)
-    until_attempt_runs(gang, 1)
+    gang.until_attempt_runs(1)
     assert len(before & names(gang)) == kept
 
 
@@ -68,7 +62,7 @@ def test_many_crashes_are_one_restart_blamed_on_the_first_real_one():
     gang[0].exit(1, gang.now - 0.3, peer_failed=True)
     gang[1].exit(3, gang.now - 0.1)
     gang[2].exit(42, gang.now - 0.2)
-    until_attempt_runs(gang, 1)
+    gang.until_attempt_runs(1)
     assert (gang.incidents, gang.status.restarts) == ([("TrainerFailed", 2)], 1)
     assert gang.status.incidents[0].exit_code == 42
 
@@ -82,14 +76,16 @@ def test_a_victim_that_is_seen_first_is_not_blamed():
 
     gang[1].exit(42, gang.now - 1)
     gang[1].reachable = True
-    until_attempt_runs(gang, 1)
+    gang.until_attempt_runs(1)
     assert (gang.incidents, gang.status.restarts) == ([("TrainerFailed", 1)], 1)
 
 
 @pytest.mark.parametrize("forgetful", [False, True])
 @pytest.mark.parametrize("budget", [0, 1, 25])
 def test_the_budget_is_exact(budget, forgetful):
-    gang = Gang.running(restart={"maxRestarts": budget})
+    gang = Gang.running(
+        restart={"maxRestarts": budget, "maxWithoutProgress": 99, "replaceHostAfter": 99}
+    )
     launches = 0
     while gang.status.state != "Failed":
         if gang[1].busy:
@@ -126,7 +122,7 @@ def test_a_crash_that_an_eviction_explains_is_refunded(how):
     gang[2].change_pod(**how)
     gang.tick()
     assert gang.orders.grace_seconds == 30
-    until_attempt_runs(gang, 1)
+    gang.until_attempt_runs(1)
     assert (gang.incidents, gang.status.restarts) == ([("Disrupted", 2)], 0)
 
 
@@ -134,7 +130,7 @@ def test_a_crash_that_a_dead_host_explains_is_refunded():
     gang = Gang.running()
     gang[2].frozen = True
     gang[0].exit(1, gang.now, peer_failed=True)
-    until_attempt_runs(gang, 1)
+    gang.until_attempt_runs(1)
     assert (gang.incidents, gang.status.restarts) == ([("HostLost", 2)], 0)
 
 
@@ -147,7 +143,7 @@ def test_a_host_that_will_not_stop_gets_a_new_pod_and_the_restart_still_counts(o
     assert gang.seconds_until(lambda: gang.deletions) > 10
     if operator_restarts:
         gang.restart_operator()
-    until_attempt_runs(gang, 1)
+    gang.until_attempt_runs(1)
     assert gang.deletions == [(stubborn, 1)]
     assert (gang.incidents, gang.status.restarts) == ([("TrainerFailed", 0)], 1)
 
@@ -156,27 +152,28 @@ def test_a_deletion_that_no_node_confirms_is_forced():
     gang = Gang.running(hosts=1)
     gang[0].frozen = True
     gang[0].change_pod(deletion_grace=30)
-    assert until_attempt_runs(gang, 1) > 30
+    assert gang.until_attempt_runs(1) > 30
     assert gang.deletions == [("pod-0-0", 0)]
 
 
 def test_an_avoided_node_is_tried_again_when_no_other_fits():
     gang = Gang.running()
-    gang.new_pod = {"node": None, "address": None, "unschedulable": True, "sidecar_running": False}
+    gang.new_pod = UNSCHEDULABLE
     gang[1].frozen = True
     gang.run(60)
     assert gang.status.avoided_nodes == ["node-1"]
+    assert gang.condition("Running") == ("False", "NoOtherNode")
 
     gang.new_pod = {}
-    until_attempt_runs(gang, 1)
-    assert (gang.status.avoided_nodes, gang[1].pod.avoids_nodes) == ([], False)
+    gang.until_attempt_runs(1)
+    assert (gang.status.avoided_nodes, gang[1].pod.avoids) == ([], set())
 
 
 def test_a_host_that_dies_during_assembly_is_replaced_for_free():
     gang = Gang()
     gang.tick()
     gang[0].frozen = True
-    until_attempt_runs(gang, 0)
+    gang.until_attempt_runs(0)
     assert (gang.deletions, gang.incidents) == ([("pod-0-0", 0)], [])
 
 
@@ -206,7 +203,7 @@ def test_a_refusal_is_a_wait_unless_the_template_is_invalid():
 def test_an_unwrapped_exit_0_under_eviction_is_no_success():
     gang = Gang.running(hosts=1, command=None)
     gang[0].change_pod(exit=Exit(0), disruption="EvictionByEvictionAPI")
-    until_attempt_runs(gang, 1)
+    gang.until_attempt_runs(1)
     assert (gang.incidents, gang[0].pod.first_attempt) == ([("Disrupted", 0)], 1)
 
 
@@ -246,7 +243,7 @@ def test_the_first_host_back_from_a_total_cut_does_not_condemn_the_rest(restarte
     for host in gang.hosts:
         host.reachable = True
         gang.run(5)
-    until_attempt_runs(gang, 1)
+    gang.until_attempt_runs(1)
     assert (gang.incidents, gang.deletions) == ([("TrainerFailed", 0)], [])
 
 
@@ -265,7 +262,7 @@ def test_a_sigterm_from_outside_is_an_eviction_if_the_kubelet_later_says_so(verd
     assert gang.status.stage == "Stopping"
 
     gang[1].change_pod(ended=True, **verdict)
-    until_attempt_runs(gang, 1)
+    gang.until_attempt_runs(1)
     assert (gang.incidents, gang.status.restarts) == ([(reason, 1)], reason == "TrainerFailed")
 
 
@@ -274,7 +271,7 @@ def test_a_sigterm_before_the_launch_costs_a_pod_and_no_restart():
     gang.tick()
     gang[0].terminating = True
     gang[0].change_pod(exit=Exit(143))
-    until_attempt_runs(gang, 0)
+    gang.until_attempt_runs(0)
     assert (gang.deletions, gang.incidents) == ([("pod-0-0", 30)], [])
 
 
@@ -282,7 +279,7 @@ def test_a_wrapped_exit_0_under_eviction_is_no_success():
     gang = Gang.running(hosts=1)
     gang[0].exit(0, gang.now)
     gang[0].change_pod(deletion_grace=30)
-    until_attempt_runs(gang, 1)
+    gang.until_attempt_runs(1)
     assert gang.incidents == [("Disrupted", 0)]
 
 
@@ -291,5 +288,5 @@ def test_an_incident_has_no_step_of_an_earlier_attempt():
     gang[0].exit(1, gang.now)
     gang.seconds_until(lambda: gang[0].attempt == 1)
     gang[0].exit(1, gang.now)
-    until_attempt_runs(gang, 2)
+    gang.until_attempt_runs(2)
     assert [each.step is None for each in gang.status.incidents] == [False, True]

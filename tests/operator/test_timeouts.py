@@ -120,7 +120,11 @@ def test_a_limit_that_was_set_never_rises():
     gang.run(70)
     gang[1].doing = "step"
     gang.run(5)
-    assert gang.status.effective_timeouts.to_json() == {**LIMITS, "collectiveSeconds": 320}
+    assert gang.status.effective_timeouts.to_json() == {
+        **LIMITS,
+        "assemblySeconds": 1800,
+        "collectiveSeconds": 320,
+    }
 
 
 def test_a_framework_timeout_that_undercuts_ours_is_warned_of_once():
@@ -211,3 +215,35 @@ def test_a_lost_signal_shows_in_instrumented_and_restarts_stay_in_place():
     gang[0].exit(1, gang.now)
     gang.run(10)
     assert (gang[0].attempt, gang.deletions, gang.condition("Instrumented")[0]) == (1, [], "True")
+
+
+def test_a_later_program_of_a_script_owes_no_step():
+    gang = Gang.running(timeouts=LIMITS)
+    never_step(gang)
+    for host in gang.hosts:
+        host.doing, host.extras = "work", {"renewed": True, "world_size": 3}
+    gang.run(300)
+    assert gang.incidents == []
+
+
+def test_a_long_start_that_no_clock_timed_is_allowed_again():
+    gang = Gang()
+    gang.seconds_until(lambda: gang.hosts and gang[0].busy)
+    for host in gang.hosts:
+        host.doing, host.extras = "work", {}
+    gang.reports.clear()
+    gang.run(700)
+    for host in gang.hosts:
+        host.doing = "step"
+    gang.run(5)
+    assert gang.status.effective_timeouts.startup_seconds >= 2100
+
+
+def test_a_gang_with_collectives_and_no_steps_is_not_kept_waiting_for_ever():
+    gang = Gang.running(timeouts=LIMITS)
+    never_step(gang)
+    work(gang)
+    for host in gang.hosts:
+        host.extras = {"steady": True}
+    assert 120 <= gang.seconds_until(lambda: gang.incidents) <= 122
+    assert gang.incidents == [("NoProgress", 1)]

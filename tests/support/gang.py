@@ -9,6 +9,7 @@ from gangkeeper_operator.gang.actions import (
     Announce,
     CreatePod,
     DeleteEvidence,
+    DeleteJob,
     DeletePod,
     StoreEvidence,
 )
@@ -17,6 +18,13 @@ from gangkeeper_operator.gang.observations import Exit, Heard, Observations, Pod
 from tests.support.manifests import manifest
 
 TICK = 0.5
+UNSCHEDULABLE = {
+    "node": None,
+    "address": None,
+    "scheduled": False,
+    "unschedulable": True,
+    "sidecar_running": False,
+}
 
 
 class Host:
@@ -46,7 +54,7 @@ class Host:
         self.started_at = self.advanced_at = now
         self.steps, self.cpu_seconds, self.waiting = 0, 0.0, False
         self.phase = self.excused_at = self.stopped_at = self.ended_at = self.wait_share = None
-        self.extras = {"expects_steps": True}  # Other fields of its run.
+        self.extras = {"expects_steps": True, "step_is_count": True}  # Other fields of its run.
 
     def open_phase(self, name, now, timeout=None):
         self.doing, self.phase = "sleep", (name, now, timeout)
@@ -142,7 +150,7 @@ class Gang:
         self.job = TrainingJob.model_validate(manifest(hosts=hosts, **spec))
         self.now = 1_800_000_000.0
         self.hosts = []
-        self.operator_is_up = True
+        self.operator_is_up, self.is_deleted = True, False
         self.refusal = self.memory = self.orders = None
         self.reports, self.events, self.deletions = {}, [], []
         self.evidence = {}  # Files, by name.
@@ -179,6 +187,7 @@ class Gang:
 
     def edit(self, **fields):
         body = self.job.to_json()
+        body["metadata"]["generation"] = body["metadata"].get("generation", 0) + 1
         self.job = TrainingJob.model_validate({**body, "spec": {**body["spec"], **fields}})
 
     def restart_operator(self):
@@ -187,6 +196,11 @@ class Gang:
     def run(self, seconds):
         for _ in range(round(seconds / TICK)):
             self.tick()
+
+    def until_attempt_runs(self, attempt):
+        return self.seconds_until(
+            lambda: (self.status.attempt, self.status.stage) == (attempt, "Launched")
+        )
 
     def seconds_until(self, condition, limit=4000):
         start = self.now
@@ -237,6 +251,8 @@ class Gang:
                 self.events.append(action)
             case CreatePod() if self.refusal is None:
                 self.hosts.append(Host(self._make_pod(action)))
+            case DeleteJob():
+                self.is_deleted = True
             case StoreEvidence():
                 self.evidence[action.name] = action.files
             case DeleteEvidence():
@@ -258,7 +274,7 @@ class Gang:
             wrapped=wanted.wrap,
             node=f"node-{serial}",
             address=f"address-{serial}",
-            avoids_nodes=bool(self.status.avoided_nodes),
+            avoids=frozenset(self.job.nodes_to_avoid),
             sidecar_running=True,
             trainer_started=True,
         )

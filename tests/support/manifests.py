@@ -62,6 +62,23 @@ BAD = {
         with_pod(volumes=[{"name": "gangkeeper-token", "emptyDir": {}}]),
         ["spec.template.spec.volumes", "rename your volume"],
     ),
+    "torchrun per process": (
+        manifest(command=["/opt/bin/torchrun", "a.py"], launch="PerProcess"),
+        ["spec.launch", "launch: PerHost"],
+    ),
+    "torchrun as a module per process": (
+        manifest(command=["python", "-m", "torch.distributed.run", "a.py"], launch="PerProcess"),
+        ["spec.launch", "launch: PerHost"],
+    ),
+    "rule with no matcher": (
+        manifest(restart={"rules": [{"action": "Fail"}]}),
+        ["spec.restart.rules", "at least one of"],
+    ),
+    "report of a crash": (
+        manifest(restart={"rules": [{"reasons": ["TrainerFailed"], "action": "Report"}]}),
+        ["spec.restart.rules", "only these reasons"],
+    ),
+    "bad node name": (manifest(avoidNodes=["a,b"]), ["spec.avoidNodes[0]"]),
     "broken pattern": (
         manifest(progress={"logPattern": "step (?P<step>"}),
         ["spec.progress.logPattern", "valid regular expression"],
@@ -85,5 +102,6 @@ GOOD = {
     "integer quantities": with_trainer(resources={"limits": {"nvidia.com/gpu": 8, "cpu": 0.5}}),
     "unknown template fields": with_pod(fieldOfTheFuture={"a": [1]}),
     "patterns": manifest(progress={"logPattern": r"step: (?P<step>\d+) \(\?="}),
+    "per process": manifest(command=["python", "a.py", "--with", "deepspeed"], launch="PerProcess"),
     "named trainer": manifest(trainerContainer="main"),
 }

@@ -8,6 +8,9 @@ COLLECTIVE_TIMEOUT = "GANGKEEPER_COLLECTIVE_TIMEOUT_SECONDS"
 NODE_NAMESPACES = "GANGKEEPER_NODE_NAMESPACES"
 POD_ADDRESS = "GANGKEEPER_POD_ADDRESS"
 LAUNCHER_PID = "GANGKEEPER_LAUNCHER_PID"
+PROCESSES = "GANGKEEPER_PROCESSES"  # How many copies of the command to start, one for each rank.
+OWN_SHARED_MEMORY = "GANGKEEPER_SHARED_MEMORY"  # /dev/shm, if no other pod or container has it.
+IMPORTS_FILE = "GANGKEEPER_IMPORTS"  # Where the command lists its heavy imports.
 # Prefixes. Each such variable holds a word of the command, by index, or another variable's value,
 # with references to what changes at each launch still in it.
 WORD_TEMPLATE = "GANGKEEPER_WORD_"
@@ -18,11 +21,16 @@ TOKEN_FILE = "GANGKEEPER_TOKEN_FILE"
 # Paths inside the shared volume. entry/launch.sh spells NO_PYTHON and GO too.
 LIBRARY = "lib"
 PYTHON_ENTRY = "lib/gangkeeper/entry/launch.py"
+PARK_ENTRY = "lib/gangkeeper/entry/park.py"
 SHELL_ENTRY = "lib/gangkeeper/entry/launch.sh"
 SOCKET = "sidecar.sock"
 NO_PYTHON = "no-python"
 GO = "go"
 ODD_VARIABLES = "odd-variables"
+
+# Inside an attempt's folder.
+CRASH_MARK = "crashed"
+LOCK_PREFIX = "lock-"
 
 # The name that `ps` shows for the sidecar and the launcher. A script's `pkill python` misses them.
 PROCESS_NAME = "gangkeeper"

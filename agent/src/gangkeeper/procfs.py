@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Collection
 from typing import NamedTuple
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
@@ -45,10 +46,11 @@ def processes() -> list[Process]:
     return [each for each in found if each is not None]
 
 
-def descendants(root: int) -> list[Process]:
+def descendants(root: int, sparing: Collection[int] = ()) -> list[Process]:
     children: dict[int, list[Process]] = {}
     for each in processes():
-        children.setdefault(each.parent, []).append(each)
+        if each.pid not in sparing:
+            children.setdefault(each.parent, []).append(each)
     family = children.pop(root, [])
     for member in family:  # The list grows as it is walked.
         family.extend(children.pop(member.pid, ()))
@@ -69,3 +71,9 @@ def catches(pid: int, signum: int) -> bool:
 def send_signal(pid: int, signum: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.kill(pid, signum)
+
+
+def counters(text: bytes) -> dict[bytes, int]:
+    """From lines of a name and a number."""
+    words = text.split()
+    return dict(zip(words[::2], map(int, words[1::2])))

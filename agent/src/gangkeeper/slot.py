@@ -33,7 +33,11 @@ if TYPE_CHECKING:
     ENDED_AT,
     EXIT_CODE_PLUS_ONE,  # 0 while the code is unknown.
     PEER_FAILED,  # 1 if it died of a broken or timed-out collective.
-) = range(12)
+    FIRST_STEPPED_AT,
+    SAVED_AT,
+    LONG_WAIT_AT,  # When it was last seen to have waited for its peers for seconds on end.
+    STACKS_WANTED,  # Set by the launcher, and cleared by the sampler as it writes them.
+) = range(16)
 MAX_VALUE = 2**53
 
 # On this real-time signal, a rank appends its stacks to the file <pid>.stacks.
@@ -44,13 +48,16 @@ WAKE_SIGNAL = 23
 _CELL_BYTES = 128
 _CELLS = struct.Struct(f"{_CELL_BYTES // 8}d")
 _DOCUMENT_HEAD = struct.Struct("II")
+# Where the C library writes the status given to exit(), after a mark. See probe/exits.py.
+EXIT_STATUS_OFFSET, _EXIT_STATUS, _EXIT_MARK = _CELL_BYTES, struct.Struct("HH"), 0x330E
+_DOCUMENT_OFFSET = EXIT_STATUS_OFFSET + 32
 _SIZE = 32768
-_MAX_DOCUMENT_BYTES = _SIZE - _CELL_BYTES - _DOCUMENT_HEAD.size
+_MAX_DOCUMENT_BYTES = _SIZE - _DOCUMENT_OFFSET - _DOCUMENT_HEAD.size
 
 
 class Writer:
     def __init__(self, directory: str) -> None:
-        path = os.path.join(directory, str(os.getpid()))
+        self.path = path = os.path.join(directory, str(os.getpid()))
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
         try:
             # Written out, not truncated: a store to a sparse page of a full volume is a SIGBUS.
@@ -66,7 +73,7 @@ class Writer:
         body = json.dumps(document, separators=(",", ":")).encode()
         if len(body) <= _MAX_DOCUMENT_BYTES:
             record = _DOCUMENT_HEAD.pack(len(body), binascii.crc32(body)) + body
-            self._memory[_CELL_BYTES : _CELL_BYTES + len(record)] = record
+            self._memory[_DOCUMENT_OFFSET : _DOCUMENT_OFFSET + len(record)] = record
 
 
 def record_exit(directory: str, pid: int, wait_status: int) -> None:
@@ -83,6 +90,11 @@ def record_exit(directory: str, pid: int, wait_status: int) -> None:
         os.close(descriptor)
 
 
+def ask_for_stacks(directory: str, pid: int) -> None:
+    with open(os.path.join(directory, str(pid)), "r+b", buffering=0) as file:
+        os.pwrite(file.fileno(), struct.pack("d", 1), STACKS_WANTED * 8)
+
+
 def remove(directory: str, pid: int) -> None:
     for name in (str(pid), f"{pid}{STACKS_SUFFIX}"):
         with contextlib.suppress(OSError):
@@ -97,13 +109,16 @@ def exit_code(wait_status: int) -> int:
 
 def parse(data: bytes) -> tuple[tuple[float, ...], dict[str, Any] | None] | None:
     """Returns the cells and the document, which is None if it was caught half written."""
-    start = _CELL_BYTES + _DOCUMENT_HEAD.size
+    start = _DOCUMENT_OFFSET + _DOCUMENT_HEAD.size
     if len(data) < start:
         return None
     cells = _CELLS.unpack_from(data)
     if not all(math.isfinite(cell) and 0 <= cell < MAX_VALUE for cell in cells):
         return None
-    length, checksum = _DOCUMENT_HEAD.unpack_from(data, _CELL_BYTES)
+    mark, status = _EXIT_STATUS.unpack_from(data, EXIT_STATUS_OFFSET)
+    if mark == _EXIT_MARK and not cells[EXIT_CODE_PLUS_ONE]:
+        cells = (*cells[:EXIT_CODE_PLUS_ONE], status % 256 + 1, *cells[EXIT_CODE_PLUS_ONE + 1 :])
+    length, checksum = _DOCUMENT_HEAD.unpack_from(data, _DOCUMENT_OFFSET)
     body = data[start : start + length]
     try:
         document = json.loads(body) if binascii.crc32(body) == checksum else None

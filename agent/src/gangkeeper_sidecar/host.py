@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gangkeeper import layout
+from gangkeeper_sidecar import names
 
 MAX_REPORT_BYTES = 1 << 20
 
@@ -21,6 +22,8 @@ class Host:
         self._report: object = None
         self._reported_at = 0.0
         self._news = asyncio.Event()
+        self._waiting_for_dns: asyncio.Task[None] | None = None
+        self._resolved_attempt: object = None
 
     async def listen(self) -> None:
         path = self._shared / layout.SOCKET
@@ -29,6 +32,19 @@ class Host:
         path.chmod(0o666)  # The trainer runs as any user.
 
     def desire(self, desired: dict[str, Any]) -> None:
+        if self._waiting_for_dns is not None:
+            self._waiting_for_dns.cancel()
+        if desired.get("addresses") and desired["attempt"] != self._resolved_attempt:
+            self._waiting_for_dns = asyncio.create_task(self._pass_on_once_resolved(desired))
+        else:
+            self._pass_on(desired)
+
+    async def _pass_on_once_resolved(self, desired: dict[str, Any]) -> None:
+        await names.wait_for(desired["addresses"])
+        self._resolved_attempt = desired["attempt"]
+        self._pass_on(desired)
+
+    def _pass_on(self, desired: dict[str, Any]) -> None:
         self._desired = desired
         self._tell_launcher()
         if desired.get("mode") == "Run" and self._lacks_python():

@@ -287,11 +287,19 @@ spec:
                 - PyTorch
                 - Generic
               processesPerHost:
-                description: 'How many ranks torchrun starts on each host. Default: the trainer''s GPU
-                  limit, else 1.'
+                description: 'How many ranks run on each host. Default: the trainer''s GPU limit, else
+                  1.'
                 type: integer
                 maximum: 128
                 minimum: 1
+              launch:
+                description: PerHost runs the command once on each host, and a flagless torchrun works.
+                  PerProcess runs one copy of it for each rank, with no torchrun.
+                type: string
+                default: PerHost
+                enum:
+                - PerHost
+                - PerProcess
               trainerContainer:
                 description: 'The container that trains. Default: the one in the template''s kubectl.kubernetes.io/default-container
                   annotation, else the first.'
@@ -338,6 +346,13 @@ spec:
                   job.
                 type: object
                 properties:
+                  assemblySeconds:
+                    description: How long some hosts may hold nodes while the rest have not come up. Then
+                      all are released, and the job tries again.
+                    type: integer
+                    default: 1800
+                    maximum: 31536000
+                    minimum: 1
                   startupSeconds:
                     description: How long a launched gang may take to its first step.
                     type: integer
@@ -427,19 +442,41 @@ spec:
                 properties:
                   strategy:
                     description: InPlace reruns the command in the same pods and replaces only lost ones.
-                      Recreate makes new pods each time.
+                      Recreate makes new pods each time. Warm is InPlace with the next attempt's interpreters
+                      parked in advance.
                     type: string
                     default: InPlace
                     enum:
                     - InPlace
                     - Recreate
+                    - Warm
                   maxRestarts:
-                    description: Counted restarts after which the next fault fails the job. Lost hosts
-                      and evictions are not counted.
+                    description: Counted restarts within windowSeconds, after which the next counted fault
+                      fails the job.
                     type: integer
                     default: 10
                     maximum: 1000000
                     minimum: 0
+                  windowSeconds:
+                    description: For how long a restart counts against maxRestarts.
+                    type: integer
+                    default: 21600
+                    maximum: 31536000
+                    minimum: 1
+                  maxWithoutProgress:
+                    description: Restarts in a row after attempts that reached no new step or checkpoint.
+                      One more such attempt fails the job. Evictions, requests and assembly timeouts are
+                      left aside.
+                    type: integer
+                    default: 5
+                    maximum: 1000000
+                    minimum: 0
+                  replaceHostAfter:
+                    description: Incidents blamed on one node before the job leaves that node.
+                    type: integer
+                    default: 2
+                    maximum: 1000000
+                    minimum: 1
                   gracePeriodSeconds:
                     description: How long the survivors of a failure get between SIGTERM and SIGKILL.
                     type: integer
@@ -447,61 +484,124 @@ spec:
                     maximum: 86400
                     minimum: 0
                   rules:
-                    description: What to do in place of a restart. The first match wins.
+                    description: What to do in place of the usual restart. The first match wins.
                     type: array
                     items:
                       type: object
                       properties:
                         reasons:
-                          description: The rule matches an incident with any of these reasons.
+                          description: Matches an incident with any of these reasons.
                           type: array
                           items:
                             type: string
                             enum:
+                            - Disrupted
+                            - HostLost
+                            - TrainerFailed
+                            - ProcessStopped
                             - Deadlocked
                             - Stalled
                             - NoProgress
                             - PhaseTimeout
                             - StartupTimeout
                             - ShutdownTimeout
+                            - AssemblyTimeout
+                            - Requested
                           maxItems: 16
                           minItems: 1
+                        exitCodes:
+                          description: 'Matches a failure with any of these exit codes: 128 + N for signal
+                            N.'
+                          type: array
+                          items:
+                            type: integer
+                            maximum: 255
+                            minimum: 0
+                          maxItems: 255
+                          minItems: 1
+                        exitCodesNotIn:
+                          description: Matches a failure with a known exit code that is none of these.
+                          type: array
+                          items:
+                            type: integer
+                            maximum: 255
+                            minimum: 0
+                          maxItems: 255
+                          minItems: 1
                         action:
-                          description: Report records the incident once, with its evidence, and leaves
-                            the gang running.
+                          description: What to do if all of the rule's matchers match. Recreate is a counted
+                            restart with new pods. Report, for timeouts only, records the incident once
+                            and leaves the gang running.
                           type: string
-                          const: Report
+                          enum:
+                          - Restart
+                          - RestartUncounted
+                          - Recreate
+                          - Fail
+                          - Report
                       required:
-                      - reasons
                       - action
                     maxItems: 32
                 default: {}
+              avoidNodes:
+                description: Nodes to keep off. Can be edited on a live job; pods leave them at the next
+                  restart.
+                type: array
+                items:
+                  type: string
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                maxItems: 256
+              suspend:
+                description: Stops the gang and deletes its pods. Only then can its shape and template
+                  be changed.
+                type: boolean
+                default: false
+              activeDeadlineSeconds:
+                description: Fails the job this long after its start, not counting time spent suspended.
+                type: integer
+                maximum: 315360000
+                minimum: 1
+              ttlSecondsAfterFinished:
+                description: Deletes the job, with its pods and evidence, this long after it has ended.
+                type: integer
+                maximum: 315360000
+                minimum: 0
             required:
             - hosts
             - template
             x-kubernetes-validations:
-            - rule: 'has(self.hosts) ? has(oldSelf.hosts) && self.hosts == oldSelf.hosts : !has(oldSelf.hosts)'
-              message: spec.hosts cannot change on an existing job; delete the job and apply it again
-            - rule: 'has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template :
-                !has(oldSelf.template)'
-              message: spec.template cannot change on an existing job; delete the job and apply it again
-            - rule: 'has(self.framework) ? has(oldSelf.framework) && self.framework == oldSelf.framework
-                : !has(oldSelf.framework)'
-              message: spec.framework cannot change on an existing job; delete the job and apply it again
-            - rule: 'has(self.processesPerHost) ? has(oldSelf.processesPerHost) && self.processesPerHost
-                == oldSelf.processesPerHost : !has(oldSelf.processesPerHost)'
-              message: spec.processesPerHost cannot change on an existing job; delete the job and apply
-                it again
-            - rule: 'has(self.trainerContainer) ? has(oldSelf.trainerContainer) && self.trainerContainer
-                == oldSelf.trainerContainer : !has(oldSelf.trainerContainer)'
-              message: spec.trainerContainer cannot change on an existing job; delete the job and apply
-                it again
-            - rule: 'has(self.port) ? has(oldSelf.port) && self.port == oldSelf.port : !has(oldSelf.port)'
-              message: spec.port cannot change on an existing job; delete the job and apply it again
-            - rule: 'has(self.asyncErrorHandling) ? has(oldSelf.asyncErrorHandling) && self.asyncErrorHandling
-                == oldSelf.asyncErrorHandling : !has(oldSelf.asyncErrorHandling)'
-              message: spec.asyncErrorHandling cannot change on an existing job; delete the job and apply
-                it again
+            - rule: 'oldSelf.suspend || (has(self.hosts) ? has(oldSelf.hosts) && self.hosts == oldSelf.hosts
+                : !has(oldSelf.hosts))'
+              message: spec.hosts cannot change unless the job is suspended; set spec.suspend to true
+                first
+            - rule: 'oldSelf.suspend || (has(self.template) ? has(oldSelf.template) && self.template ==
+                oldSelf.template : !has(oldSelf.template))'
+              message: spec.template cannot change unless the job is suspended; set spec.suspend to true
+                first
+            - rule: 'oldSelf.suspend || (has(self.framework) ? has(oldSelf.framework) && self.framework
+                == oldSelf.framework : !has(oldSelf.framework))'
+              message: spec.framework cannot change unless the job is suspended; set spec.suspend to true
+                first
+            - rule: 'oldSelf.suspend || (has(self.processesPerHost) ? has(oldSelf.processesPerHost) &&
+                self.processesPerHost == oldSelf.processesPerHost : !has(oldSelf.processesPerHost))'
+              message: spec.processesPerHost cannot change unless the job is suspended; set spec.suspend
+                to true first
+            - rule: 'oldSelf.suspend || (has(self.launch) ? has(oldSelf.launch) && self.launch == oldSelf.launch
+                : !has(oldSelf.launch))'
+              message: spec.launch cannot change unless the job is suspended; set spec.suspend to true
+                first
+            - rule: 'oldSelf.suspend || (has(self.trainerContainer) ? has(oldSelf.trainerContainer) &&
+                self.trainerContainer == oldSelf.trainerContainer : !has(oldSelf.trainerContainer))'
+              message: spec.trainerContainer cannot change unless the job is suspended; set spec.suspend
+                to true first
+            - rule: 'oldSelf.suspend || (has(self.port) ? has(oldSelf.port) && self.port == oldSelf.port
+                : !has(oldSelf.port))'
+              message: spec.port cannot change unless the job is suspended; set spec.suspend to true first
+            - rule: 'oldSelf.suspend || (has(self.asyncErrorHandling) ? has(oldSelf.asyncErrorHandling)
+                && self.asyncErrorHandling == oldSelf.asyncErrorHandling : !has(oldSelf.asyncErrorHandling))'
+              message: spec.asyncErrorHandling cannot change unless the job is suspended; set spec.suspend
+                to true first
           status:
             description: What has happened to the gang.
             type: object
@@ -514,6 +614,7 @@ spec:
                 - Starting
                 - Running
                 - Restarting
+                - Suspended
                 - Succeeded
                 - Failed
               stage:
@@ -523,6 +624,7 @@ spec:
                 - Assembling
                 - Launched
                 - Stopping
+                - Suspended
                 - Finished
               conditions:
                 description: The latest observations of the job.
@@ -531,7 +633,7 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Running, Progressing, Instrumented, Succeeded or Failed.
+                      description: Running, Progressing, Instrumented, Warm, Suspended, Succeeded or Failed.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -567,6 +669,51 @@ spec:
               restarts:
                 description: Counted restarts over the job's life.
                 type: integer
+              recentRestarts:
+                description: Counted restarts that may still be within restart.windowSeconds.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    time:
+                      description: When the first of them was.
+                      type: string
+                      format: date-time
+                    count:
+                      description: How many they are. Restarts are merged once there are too many to list.
+                      type: integer
+                  required:
+                  - time
+                  - count
+              restartsWithoutProgress:
+                description: Restarts in a row after attempts that reached no new step or checkpoint.
+                type: integer
+              furthestStep:
+                description: The highest step that an earlier attempt reached.
+                type: integer
+              progressedAttempt:
+                description: The last attempt that reached a new step or checkpoint.
+                type: integer
+              backoffUntil:
+                description: No pod is made and no attempt launched before this.
+                type: string
+                format: date-time
+              failReason:
+                description: Why the job will fail once its hosts have stopped.
+                type: string
+              restartRequest:
+                description: The last value of the gangkeeper.dev/restart annotation that has been dealt
+                  with.
+                type: string
+              shape:
+                description: A digest of the fields that the pods were made from.
+                type: string
+              observedGeneration:
+                description: The metadata.generation that the operator has seen.
+                type: integer
+              suspendedSeconds:
+                description: Time spent in suspensions that are over.
+                type: integer
               readyHosts:
                 description: Hosts that are up and, as far as is known, reachable.
                 type: integer
@@ -597,6 +744,9 @@ spec:
                 description: The limits in force.
                 type: object
                 properties:
+                  assemblySeconds:
+                    description: The limit for AssemblyTimeout.
+                    type: integer
                   startupSeconds:
                     description: The limit for StartupTimeout.
                     type: integer
@@ -616,6 +766,7 @@ spec:
                     description: The framework's own timeout at the next launch.
                     type: integer
                 required:
+                - assemblySeconds
                 - startupSeconds
                 - stallSeconds
                 - progressSeconds
@@ -645,10 +796,16 @@ spec:
                 - host
                 - message
               avoidedNodes:
-                description: Nodes that new pods keep off, because a host was lost on them.
+                description: 'Nodes that the job keeps off: a host was lost on them, or they were blamed
+                  too often.'
                 type: array
                 items:
                   type: string
+              blamedNodes:
+                description: For nodes that are not avoided yet, how many incidents were blamed on each.
+                type: object
+                additionalProperties:
+                  type: integer
               incidents:
                 description: The latest 20 incidents, oldest first.
                 type: array
@@ -672,12 +829,15 @@ spec:
                       - PhaseTimeout
                       - StartupTimeout
                       - ShutdownTimeout
+                      - AssemblyTimeout
+                      - Requested
                     action:
                       description: What was done about it.
                       type: string
                       enum:
                       - Restart
                       - RestartUncounted
+                      - Recreate
                       - Fail
                       - Report
                     host:
@@ -758,3 +918,18 @@ spec:
             == ''''.matches(p.endPattern))'
           message: 'spec.progress.phases: for each startPattern and endPattern, write a valid regular
             expression, with no lookaround and no backreference'
+        - rule: '!has(self.spec.restart.rules) || self.spec.restart.rules.all(r, has(r.reasons) || has(r.exitCodes)
+            || has(r.exitCodesNotIn))'
+          message: 'spec.restart.rules: give each rule at least one of reasons, exitCodes and exitCodesNotIn'
+        - rule: '!has(self.spec.restart.rules) || self.spec.restart.rules.all(r, r.action != ''Report''
+            || (has(r.reasons) && !has(r.exitCodes) && !has(r.exitCodesNotIn) && r.reasons.all(x, x in
+            [''Deadlocked'', ''Stalled'', ''NoProgress'', ''PhaseTimeout'', ''StartupTimeout'', ''ShutdownTimeout''])))'
+          message: 'spec.restart.rules: Report needs a gang that still runs; give it only these reasons:
+            Deadlocked, Stalled, NoProgress, PhaseTimeout, StartupTimeout, ShutdownTimeout'
+        - rule: self.spec.launch != 'PerProcess' || self.spec.template.spec.containers.all(c, !has(c.command)
+            || size(c.command) == 0 || !(c.command[0].endsWith('torchrun') || c.command[0].endsWith('deepspeed')
+            || c.command[0].endsWith('accelerate') || c.command[0].endsWith('mpirun') || c.command[0].endsWith('mpiexec')
+            || c.command[0].endsWith('ft_launcher') || (size(c.command) > 2 && (c.command[2] == 'torch.distributed.run'
+            || c.command[2] == 'torch.distributed.launch'))))
+          message: 'spec.launch: PerProcess starts each rank itself, so `command` must be the training
+            program and not a launcher such as torchrun; use `python train.py`, or launch: PerHost'

@@ -15,7 +15,7 @@ metadata:
 rules:
   - apiGroups: [gangkeeper.dev]
     resources: [trainingjobs]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, delete]  # Deleted after ttlSecondsAfterFinished.
   # Some clusters require the right to finalizers for an owner reference that blocks deletion.
   - apiGroups: [gangkeeper.dev]
     resources: [trainingjobs/status, trainingjobs/finalizers]

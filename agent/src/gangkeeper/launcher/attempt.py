@@ -3,41 +3,62 @@
 from __future__ import annotations
 
 import os
-import shutil
 import signal
+import sys
 import time
+from collections.abc import Sequence
 from typing import Any
 
-from gangkeeper import layout, slot
-from gangkeeper.launcher import environment, evidence, usage
+from gangkeeper import layout
+from gangkeeper.launcher import environment, evidence, leftovers, memory, usage
+from gangkeeper.launcher.berth import Berth
+from gangkeeper.launcher.environment import Copy
 from gangkeeper.launcher.family import Family
-from gangkeeper.launcher.output import Output
+from gangkeeper.launcher.parking import Parking
 from gangkeeper.launcher.progress import Progress, age
 from gangkeeper.launcher.ranks import Ranks
 
 _KILLED = 128 + signal.SIGKILL
 _PROBE_CHECK_SECONDS = 10
+# By when a program that shows no steps is taken to have done its imports.
+_SETTLING_SECONDS = 60
 
 
 class Attempt:
-    def __init__(self, number: int, command: list[str], variables: dict[str, str]) -> None:
-        self.number = number
-        self._slots = os.path.join(variables[layout.SHARED_DIR], f"attempt-{number}")
-        os.makedirs(self._slots, exist_ok=True)
-        os.chmod(self._slots, 0o777)  # The command may switch to another user.
-        self._ranks = Ranks(self._slots)
-        self._progress = Progress(self._ranks, time.monotonic())
-        self._meter = usage.Meter()
-        self._earlier_memory_kills = usage.out_of_memory_kills()
+    def __init__(
+        self, number: int, copies: Sequence[Copy], parking: Parking, *, park: bool
+    ) -> None:
+        self.number, self.copies = number, copies
+        self._earlier_memory_kills = memory.out_of_memory_kills()
+        shared, error = copies[0].variables[layout.SHARED_DIR], None
+        self.berth, processes = parking.release(copies) or (Berth(shared, lists_imports=park), [])
+        try:
+            for index in range(len(processes), len(copies)):
+                processes.append(self.berth.spawn(index, *copies[index]))
+        except OSError as raised:
+            error = raised
+        self.berth.output.start()
+        self._slots = self.berth.slots
+        self.family = Family(processes, self._slots, lambda: parking.pids)
+        if error is not None:
+            program = copies[0].command[0]
+            print(f"gangkeeper: cannot run {program!r}: {error.strerror}", file=sys.stderr)
+            self.family.note_exit(127 if isinstance(error, FileNotFoundError) else 126)
+
+        self.ranks = Ranks(self._slots)
+        self._progress = Progress(self.ranks, time.monotonic())
+        self._meter = usage.Meter(lambda: parking.pids)
         self._collection: evidence.Collection | None = None
         self._last_lines: list[str] = []
-        self._interrupted = False
-        self._library = environment.library(variables)
-        self._probe_is_shut_out = False
+        self._interrupted = self._has_saved = self._probe_is_shut_out = False
         self._probe_checked_at = time.monotonic() - _PROBE_CHECK_SECONDS + 1
-        self.output = Output()
-        variables = environment.with_probe(variables, self._slots)
-        self.family = Family(command, variables, self._slots, self.output)
+
+    @property
+    def has_settled(self) -> bool:
+        progress = self._progress
+        if progress.expects_steps or progress.stepped_at:
+            return progress.stepped_at > 0
+        return time.monotonic() - progress.started_at > _SETTLING_SECONDS
 
     @property
     def own_exit_code(self) -> int | None:
@@ -48,36 +69,46 @@ class Attempt:
     def is_collecting(self) -> bool:
         return self._collection is not None and self._collection.stacks is None
 
-    def collect_evidence(self, name: str | None, now: float) -> None:
+    def collect_evidence(self, name: str | None, now: float, *, gently: bool) -> None:
         """Once for each name. It is reported for as long as the operator goes on asking."""
         if name is None:
             self._collection = None
         elif self._collection is None or self._collection.name != name:
-            self._ranks.refresh(now)
-            self._collection = evidence.Collection(name, self._ranks.true, self._slots, now)
+            self.ranks.refresh(now)
+            self._collection = evidence.Collection(
+                name, self.ranks.true, self._slots, now, gently=gently
+            )
         elif self.is_collecting:
             self._collection.poll(now)
 
     def stop(self, grace_seconds: float, signum: signal.Signals = signal.SIGTERM) -> None:
         if not self.family.is_stopping:
-            self.family.reap()
+            self.reap()
             self._interrupted = self.family.exit_code is None
-            self._ranks.note_stop(time.monotonic())
+            self.ranks.note_stop(time.monotonic())
         self.family.stop(grace_seconds, signum)
 
+    def reap(self) -> None:
+        if not self.family.is_gone:
+            self.family.reap()
+            if self.family.is_gone:
+                leftovers.clear(self._slots)
+
     def discard(self) -> None:
-        shutil.rmtree(self._slots, ignore_errors=True)
+        self.ranks.close()
+        self.berth.discard()
 
     def observe(self, desired: dict[str, Any], now: float) -> dict[str, Any]:
-        self._ranks.refresh(now)
-        lines, unfinished = self.output.take()
+        self.ranks.refresh(now)
+        lines, unfinished = self.berth.output.take()
         self._progress.configure(desired.get("progress", {}))
         self._progress.read_log(lines, unfinished, now)
         # What our own SIGTERM makes the program say would push out what it said before.
         if not self._interrupted:
             self._last_lines = [*self._progress.last_lines, *unfinished]
+            self._has_saved = self._progress.has_saved
         if not self.family.is_gone:
-            waiting = {rank.pid for rank in self._ranks.probed if rank.is_waiting(now)}
+            waiting = {rank.pid for rank in self.ranks.probed if rank.is_waiting(now)}
             self._meter.update(now, self._progress.advanced_at, waiting, desired["periodSeconds"])
         progress = self._progress.report(now)
         if self._lacks_probe(now):
@@ -88,15 +119,18 @@ class Attempt:
             "failure": self._failure(now),
             "usage": self._meter.report(now),
             "evidence": self._evidence(),
+            "saved": self._has_saved,
             **progress,
         }
 
     def _lacks_probe(self, now: float) -> bool:
-        if self._ranks.probed:
+        if self.ranks.probed:
             return False
         if now - self._probe_checked_at >= _PROBE_CHECK_SECONDS and not self.family.is_gone:
             self._probe_checked_at = now
-            self._probe_is_shut_out = environment.shuts_probe_out(self._library)
+            self._probe_is_shut_out = environment.shuts_probe_out(
+                environment.library(self.copies[0].variables)
+            )
         return self._probe_is_shut_out
 
     def _evidence(self) -> dict[str, Any] | None:
@@ -107,20 +141,32 @@ class Attempt:
 
     def _failure(self, now: float) -> dict[str, Any] | None:
         failure: dict[str, Any]
-        if rank := self._ranks.first_failed():
+        code, family = self.own_exit_code, self.family
+        if rank := self.ranks.first_failed():
             # Before the first step it may be a trial run, whose failure the script expects.
-            trains = rank.facts.get("member") is True and self._progress.stepped_at > 0
+            is_member = rank.facts.get("member") is True
+            trains = is_member and self._progress.stepped_at > 0
+            is_hidden = code == 0 and (is_member or rank.is_under_shell)
             failure = {
                 "exitCode": rank.exit_code,
                 "rank": rank.number,
                 "age": age(now, rank.ended_at),
-                "peerFailed": bool(rank.cells[slot.PEER_FAILED]),
-                "decisive": trains and rank.has_finished_failing(now),
+                "peerFailed": rank.peer_failed,
+                "decisive": is_hidden or (trains and rank.has_finished_failing(now)),
             }
-        elif self.own_exit_code:
-            failure = {"exitCode": self.own_exit_code, "age": age(now, self.family.exited_at)}
+        elif code:
+            failure = {"exitCode": code, "age": age(now, family.exited_at)}
+            variables = self.copies[family.failed_index or 0].variables
+            if layout.PROCESSES in variables:
+                failure["rank"] = int(variables["RANK"])
+        elif code == 0 and not self.ranks.probed and self._last_program_crashed():
+            failure = {"exitCode": 1, "age": age(now, family.exited_at), "decisive": True}
         else:
             return None
-        if failure["exitCode"] == _KILLED:
-            failure["outOfMemory"] = usage.out_of_memory_kills() > self._earlier_memory_kills
+        is_killed = failure["exitCode"] in (_KILLED, None)
+        if is_killed and memory.out_of_memory_kills() > self._earlier_memory_kills:
+            failure.update(exitCode=_KILLED, outOfMemory=True)
         return failure
+
+    def _last_program_crashed(self) -> bool:
+        return os.path.exists(os.path.join(self._slots, layout.CRASH_MARK))

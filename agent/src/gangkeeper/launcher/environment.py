@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import re
+from typing import NamedTuple
 
 from gangkeeper import layout, procfs
 
@@ -30,9 +31,24 @@ def of_container() -> dict[str, str]:
     return variables
 
 
-def for_launch(
-    command: list[str], variables: dict[str, str], current: dict[str, str]
-) -> tuple[list[str], dict[str, str]]:
+class Copy(NamedTuple):
+    """One process to start."""
+
+    command: list[str]
+    variables: dict[str, str]
+
+
+def copies(command: list[str], variables: dict[str, str], current: dict[str, str]) -> list[Copy]:
+    if layout.PROCESSES not in variables:
+        return [for_launch(command, variables, current)]
+    count, host = int(variables[layout.PROCESSES]), int(variables["GANGKEEPER_HOST"])
+    if count > 1:
+        variables = {"OMP_NUM_THREADS": "1", **variables}  # As torchrun does.
+    ranks = ({"RANK": str(host * count + i), "LOCAL_RANK": str(i)} for i in range(count))
+    return [for_launch(command, variables, {**current, **each}) for each in ranks]
+
+
+def for_launch(command: list[str], variables: dict[str, str], current: dict[str, str]) -> Copy:
     """The command and its variables, with this launch's values wherever they were referred to."""
     command, merged = list(command), {**variables, **current}
     for name, template in variables.items():
@@ -44,7 +60,7 @@ def for_launch(
                 command[int(index)] = text
             else:
                 merged[name.removeprefix(layout.VALUE_TEMPLATE)] = text
-    return command, merged
+    return Copy(command, merged)
 
 
 def shuts_probe_out(library: str) -> bool:

@@ -19,7 +19,14 @@ _OUR_THREAD = "in _keep_sampling"
 
 
 class Collection:
-    def __init__(self, name: str, ranks: Iterable[Rank], slots: str, now: float) -> None:
+    """A signal is answered at once, but can crash a rank whose other threads are running.
+
+    So with `gently`, for a gang that is to run on, a rank's own sampler is asked if it still runs.
+    """
+
+    def __init__(
+        self, name: str, ranks: Iterable[Rank], slots: str, now: float, *, gently: bool
+    ) -> None:
         self.name = name
         self.stacks: list[dict[str, Any]] | None = None
         self._deadline = now + _DEADLINE_SECONDS
@@ -31,7 +38,10 @@ class Collection:
             if rank.alive and procfs.catches(rank.pid, slot.STACKS_SIGNAL):
                 with contextlib.suppress(OSError):
                     self._files.append((rank, path, os.path.getsize(path)))
-                    procfs.send_signal(rank.pid, slot.STACKS_SIGNAL)
+                    if gently and rank.is_sampled(now):
+                        slot.ask_for_stacks(slots, rank.pid)
+                    else:
+                        procfs.send_signal(rank.pid, slot.STACKS_SIGNAL)
                     if rank.stopped_at:
                         procfs.send_signal(rank.pid, signal.SIGCONT)
 

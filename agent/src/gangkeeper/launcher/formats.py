@@ -46,6 +46,8 @@ class KnownFormats:
     def __init__(self) -> None:
         self._trainers = {name: Series() for name in _TRAINERS}
         self._bars: dict[str, Series] = {}  # Unfinished tqdm bars, by their totals.
+        self._finished_total: str | None = None
+        self._has_epochs = False
         self.bar_moved_at = 0.0
 
     def read(self, line: str, now: float) -> None:
@@ -58,10 +60,17 @@ class KnownFormats:
             bar.see((int(done),), now)
             if bar.is_believed:
                 self.bar_moved_at = max(self.bar_moved_at, bar.moved_at)
+                self._has_epochs |= total == self._finished_total and done != total
             if done == total:
+                self._finished_total = total if bar.is_believed else self._finished_total
                 del self._bars[total]
             elif len(self._bars) > _MAX_BARS:
                 del self._bars[next(iter(self._bars))]
+
+    @property
+    def has_steady_bar(self) -> bool:
+        """Between bars too, once one has repeated. A single one may have been a download."""
+        return self._has_epochs or self.bar_position() is not None
 
     def trainers(self) -> list[Series]:
         return [series for series in self._trainers.values() if series.is_believed]

@@ -19,9 +19,10 @@ from gangkeeper.launcher import environment
 from gangkeeper.launcher.attempt import Attempt
 from gangkeeper.launcher.echo import Echo
 from gangkeeper.launcher.link import Link
+from gangkeeper.launcher.parking import Parking
 
 _TICK_SECONDS = 0.5
-_HURRIED_TICK_SECONDS = 0.05
+_HURRIED_TICK_SECONDS = 0.02
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _FORWARDED_SIGNALS = (signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -44,6 +45,7 @@ class Launcher:
         self._reported: object = None
         self._harmless = _Harmless()
         self._echo = Echo()
+        self._parking = Parking()
         self._signals = _signal_pipe()
 
     @property
@@ -59,9 +61,12 @@ class Launcher:
             self._handle_signals()
             self._converge()
             self._report()
+            with self._harmless:
+                self._keep_parked()
             if not self._busy and (self._terminating or self._desired["mode"] == "Exit"):
+                self._parking.empty()
                 if self._attempt is not None:
-                    self._attempt.output.flush(timeout=10)
+                    self._attempt.berth.output.flush(timeout=10)
                 return self._final_exit_code()
             self._wait()
 
@@ -87,24 +92,36 @@ class Launcher:
         desired, attempt = self._desired, self._attempt
         should_run = desired["mode"] == "Run"
         if attempt is not None:
-            attempt.family.reap()
+            attempt.reap()
             with self._harmless:
-                attempt.collect_evidence(desired.get("evidence"), time.monotonic())
+                attempt.collect_evidence(
+                    desired.get("evidence"), time.monotonic(), gently=should_run
+                )
         if attempt is not None and self._busy:
             outdated = not should_run or attempt.number != desired["attempt"]
-            finished = attempt.family.exit_code is not None
             # As in any container, what the command leaves behind ends with it. A pod that is
             # being deleted keeps its own grace period, unless the gang has gone on without it.
-            is_due = (outdated and desired["mode"] != "Hold") or finished
+            is_due = (outdated and desired["mode"] != "Hold") or attempt.family.has_ended
             if desired["mode"] == "Exit" or (is_due and not self._terminating):
                 attempt.stop(desired["graceSeconds"])
             attempt.family.press_stop()
         is_new = attempt is None or attempt.number < desired["attempt"]
         if should_run and is_new and not self._busy and not self._terminating:
+            copies = environment.copies(self._command, self._variables, desired["environment"])
+            park = desired.get("park", False)
+            self._attempt = Attempt(desired["attempt"], copies, self._parking, park=park)
             if attempt is not None:
                 attempt.discard()
-            launch = environment.for_launch(self._command, self._variables, desired["environment"])
-            self._attempt = Attempt(desired["attempt"], *launch)
+
+    def _keep_parked(self) -> None:
+        attempt, parking = self._attempt, self._parking
+        if attempt is None or self._terminating or not self._desired.get("park"):
+            parking.empty()
+        elif self._desired["mode"] == "Run" and self._busy and not attempt.family.is_stopping:
+            parking.poll()
+            parking.check(attempt.copies, attempt.berth)
+            if attempt.has_settled:
+                parking.fill(attempt.copies, attempt.berth)
 
     def _report(self) -> None:
         now = time.monotonic()
@@ -114,6 +131,8 @@ class Launcher:
             "seen": self._desired["attempt"],
             "busy": self._busy,
             "terminating": self._terminating,
+            "parked": self._parking.is_ready,
+            "coldReason": self._parking.cold_reason,
         }
         run = self._observe(now)
         # The operator hears of a change in these at once, and of the rest with each heartbeat.
@@ -141,6 +160,7 @@ class Launcher:
         until_due = self._reported_at + self._desired["periodSeconds"] - time.monotonic()
         sockets = [each.fileno() for each in (self._link.socket, self._echo.socket) if each]
         timeout = min(timeout, until_due) if until_due > 0 else timeout
+        sockets += attempt.ranks.descriptors() if attempt else []
         select.select([self._signals, *sockets], [], [], timeout)
 
     def _final_exit_code(self) -> int:

@@ -22,14 +22,26 @@ class Output:
         self._unread: collections.deque[bytes] = collections.deque(maxlen=_MAX_UNREAD_LINES)
         self._unfinished: dict[int, bytes] = {}
         self._pumps: list[threading.Thread] = []
+        self._pipes: list[tuple[int, int, int]] = []
         self.stdout = self._divert(1)
         # One pipe for both keeps their order, where they go to one place anyway.
         self.stderr = self.stdout if os.path.sameopenfile(1, 2) else self._divert(2)
 
-    def close_our_ends(self) -> None:
-        for descriptor in {self.stdout, self.stderr}:
-            if descriptor is not None:
-                os.close(descriptor)
+    def start(self) -> None:
+        """Once the processes have their ends of the pipes. What they wrote earlier shows now."""
+        for reader, writer, target in self._pipes:
+            os.close(writer)
+            self._pumps.append(
+                threading.Thread(target=self._pump, args=(reader, target), daemon=True)
+            )
+            self._pumps[-1].start()
+        self._pipes = []
+
+    def discard(self) -> None:
+        for reader, writer, _ in self._pipes:
+            os.close(reader)
+            os.close(writer)
+        self._pipes = []
 
     def take(self) -> tuple[list[str], list[str]]:
         """The lines that are new, each with its ending, and those that have not ended yet."""
@@ -46,8 +58,7 @@ class Output:
         if os.isatty(target):
             return None  # Somebody is attached, and a pipe would change how the command behaves.
         reader, writer = os.pipe()
-        self._pumps.append(threading.Thread(target=self._pump, args=(reader, target), daemon=True))
-        self._pumps[-1].start()
+        self._pipes.append((reader, writer, target))
         return writer
 
     def _pump(self, reader: int, target: int) -> None:

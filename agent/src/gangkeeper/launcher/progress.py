@@ -17,6 +17,7 @@ _MAX_PHASES = 16
 # Start-up has a few bursts of collectives. More than this, with no optimizer, is a training loop.
 _STEADY_ADVANCES = 5
 _QUIET_SECONDS = 0.75
+_COUNTS = 2  # The least trustworthy numbers in `_step`.
 
 
 def age(now: float, then: float) -> float:
@@ -29,7 +30,7 @@ class Progress:
         self.last_lines: collections.deque[str] = collections.deque(maxlen=_KEPT_LINES)
         self._ranks = ranks
         self._launched_at = launched_at
-        self._formats = KnownFormats()
+        self._formats, self._formats_since = KnownFormats(), launched_at
         self._patterns = Patterns({})
 
     def configure(self, settings: dict[str, Any]) -> None:
@@ -37,6 +38,8 @@ class Progress:
             self._patterns = Patterns(settings)
 
     def read_log(self, lines: list[str], unfinished: list[str], now: float) -> None:
+        if self._formats_since != self.started_at:  # A later program starts afresh.
+            self._formats, self._formats_since = KnownFormats(), self.started_at
         self._patterns.read(lines, unfinished, now)
         if not self._patterns.expects_steps:
             for line in lines:
@@ -50,6 +53,16 @@ class Progress:
     def stepped_at(self) -> float:
         logged = (series.moved_at for series in self._formats.trainers())
         return max(self._ranks.latest(slot.STEPPED_AT), self._patterns.stepped_at, *logged)
+
+    @property
+    def expects_steps(self) -> bool:
+        has_optimizer = any(rank.facts.get("optimizer") for rank in self._ranks.probed)
+        return has_optimizer or self._patterns.expects_steps
+
+    @property
+    def has_saved(self) -> bool:
+        saved_at = self._ranks.latest(slot.SAVED_AT)
+        return self.stepped_at > 0 and saved_at > self._ranks.latest(slot.FIRST_STEPPED_AT)
 
     @property
     def excused_at(self) -> float:
@@ -69,7 +82,8 @@ class Progress:
     def report(self, now: float) -> dict[str, Any]:
         ranks, stepped_at, advanced_at = self._ranks, self.stepped_at, self.advanced_at
         authority, step = self._step()
-        ended = [rank.ended_at for rank in ranks.true if not rank.alive and not rank.exit_code]
+        ended = [rank.ended_at for rank in ranks.true if not rank.alive and not rank.has_failed]
+        logged_gaps = [series.longest_gap for series in self._formats.trainers()]
         facts = [rank.facts for rank in ranks.probed]
         alive = [rank for rank in ranks.true if rank.alive][:_MAX_RANKS]
         off = {signal: why for each in facts for signal, why in each.get("off", {}).items()}
@@ -78,15 +92,17 @@ class Progress:
         return {
             "step": step,
             "stepAuthority": authority,
+            "stepIsCount": authority <= _COUNTS,
             "stepAge": age(now, stepped_at) if stepped_at else None,
-            "stepGap": max((series.longest_gap for series in self._formats.trainers()), default=0),
+            "stepGap": 0 if ranks.latest(slot.STEPS) else max(logged_gaps, default=0),
+            "renewed": ranks.renewed_at > 0,
             "advanceAge": age(now, advanced_at),
             "startAge": age(now, self.started_at),
             "excuseAge": age(now, self.excused_at) if self.excused_at else None,
             "endAge": age(now, min(ended)) if ended else None,
-            "expectsSteps": self._patterns.expects_steps or any(f.get("optimizer") for f in facts),
+            "expectsSteps": self.expects_steps,
             "steady": ranks.latest(slot.ADVANCES) >= _STEADY_ADVANCES
-            or self._formats.bar_position() is not None,
+            or self._formats.has_steady_bar,
             "phases": self._phases(now),
             "worldSize": max((rank.facts.get("world", 0) for rank in alive), default=0),
             "ownTimeout": min(filter(None, (each.get("timeout") for each in facts)), default=None),

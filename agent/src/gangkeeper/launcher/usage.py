@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from gangkeeper import layout, procfs
@@ -16,7 +16,8 @@ _QUIET_SECONDS = 0.75
 class Meter:
     """Totals that only rise. They cover the stretches in which the host did not advance."""
 
-    def __init__(self) -> None:
+    def __init__(self, parked: Callable[[], Collection[int]]) -> None:
+        self._parked = parked
         self._node_namespaces = os.environ.get(layout.NODE_NAMESPACES, "").split(",")
         self._totals = dict.fromkeys(["cpuSeconds", "diskBytes", "networkBytes", "gpuSeconds"], 0.0)
         self._previous: dict[tuple[str, int], float] | None = None
@@ -42,7 +43,8 @@ class Meter:
             self._sampled_at = now
 
     def _sample(self, seconds: float, waiting_pids: Collection[int]) -> None:
-        processes = self._pod_processes()
+        parked = self._parked()
+        processes = [each for each in self._pod_processes() if each.pid not in parked]
         readings = self._network(processes)
         for process in processes:
             readings["cpuSeconds", process.pid] = process.cpu_seconds
@@ -75,22 +77,6 @@ class Meter:
 
 
 def _io_bytes(pid: int) -> int:
-    counters = _counters(procfs.read(pid, "io"))
+    counters = procfs.counters(procfs.read(pid, "io"))
     # Calls cover network file systems; the block counter covers mapped files.
     return sum(counters.get(name, 0) for name in (b"rchar:", b"wchar:", b"read_bytes:"))
-
-
-def out_of_memory_kills() -> int:
-    """In this container, under cgroup v2 or v1."""
-    for path in ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"):
-        try:
-            with open(path, "rb") as file:
-                return _counters(file.read()).get(b"oom_kill", 0)
-        except OSError:
-            continue
-    return 0
-
-
-def _counters(text: bytes) -> dict[bytes, int]:
-    words = text.split()
-    return dict(zip(words[::2], map(int, words[1::2])))

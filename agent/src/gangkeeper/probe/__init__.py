@@ -17,6 +17,7 @@ PYTORCH_SIGNALS = {
     "torch.optim.optimizer": ("optimizer steps", "torch"),
     "torch.cuda.graphs": ("graph replays", "torch"),
     "torch.serialization": ("saves and loads", "torch"),
+    "torch.utils.file_baton": ("build locks", "torch.utils.cpp_extension"),
     "torch._dynamo.callback": ("compiles", "torch._dynamo"),
     "torch.distributed.checkpoint.logger": ("sharded checkpoints", "torch.distributed.checkpoint"),
 }
@@ -26,6 +27,10 @@ def install() -> None:
     directory = os.environ.get(layout.SLOTS_DIR)
     if directory:
         children.record_exits(directory)
+        if layout.IMPORTS_FILE in os.environ:
+            from gangkeeper.probe import heavy
+
+            heavy.list_imports()
         imports.after_import(PYTORCH_SIGNALS, _hook_pytorch)
 
 

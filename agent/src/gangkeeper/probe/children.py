@@ -1,14 +1,41 @@
-"""Records the exit codes of ranks whose parent is Python: torchrun turns them all into 1."""
+"""Records exits that a parent would hide: torchrun turns every code into 1, a script into 0."""
 
 from __future__ import annotations
 
+import atexit
 import os
+import sys
 
 from gangkeeper import layout
 
 
 def record_exits(directory: str) -> None:
     os.waitpid = _RecordingWaitpid(directory)
+    atexit.register(_mark_crash, f"{directory}/{layout.CRASH_MARK}")
+
+
+def is_under_shell() -> bool:
+    """Whether the parent is neither the launcher nor Python, which both record exits."""
+    parent = os.getppid()
+    if str(parent) == os.environ.get(layout.LAUNCHER_PID):
+        return False
+    try:
+        return "python" not in os.path.basename(os.readlink(f"/proc/{parent}/exe"))
+    except OSError:
+        return False
+
+
+def _mark_crash(path: str) -> None:
+    """For a program that dies before it is a rank, say of an ImportError. The last one counts."""
+    try:
+        if not is_under_shell():
+            return
+        if isinstance(getattr(sys, "last_value", None), Exception):
+            open(path, "w").close()
+        else:
+            os.unlink(path)
+    except OSError:
+        pass
 
 
 class _RecordingWaitpid:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _RECORDERS = {"gloo": "_dump_fr_trace_json", "nccl": "_dump_nccl_trace_json"}
 _IDLE_CPU_SECONDS = 0.02
 _MAX_GROUPS = 128
+_LONG_WAIT_SAMPLES = 8
 
 
 class Sampler:
@@ -32,6 +33,7 @@ class Sampler:
         self._counters: object = ({}, {"gloo": {}, "nccl": {}})
         self._position: object = None
         self._cpu_seconds = 0.0
+        self._waits = 0
         self._wait_share = WaitShare()
 
     @property
@@ -76,6 +78,11 @@ class Sampler:
         # A rank that runs code is not waiting, even with a collective open.
         if not moved and self._position == earlier and (surely or (perhaps and asleep)):
             rank.facts.update(self._awaited(frame, sequences, pending), waiting=True)
+            self._waits += 1
+            if self._waits >= _LONG_WAIT_SAMPLES:
+                rank.cells[slot.LONG_WAIT_AT] = time.monotonic()
+        else:
+            self._waits = 0
 
     def _read_sequences(self) -> dict[Any, int]:
         sequences = {}

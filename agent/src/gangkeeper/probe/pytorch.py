@@ -12,7 +12,7 @@ import os
 import sys
 
 from gangkeeper import layout, probe, slot
-from gangkeeper.probe import collectives, rank
+from gangkeeper.probe import collectives, imports, rank
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -62,16 +62,19 @@ def _as_phase(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _hook_collectives(c10d: Any) -> None:
-    # No variable sets this. A `timeout=` in the program still wins.
-    if seconds := os.environ.get(layout.COLLECTIVE_TIMEOUT):
-        c10d.default_pg_timeout = datetime.timedelta(seconds=float(seconds))
-        if getattr(c10d, "default_pg_nccl_timeout", None) is not None:
-            c10d.default_pg_nccl_timeout = c10d.default_pg_timeout
+    def set_default_timeout() -> None:
+        """No variable sets this. A `timeout=` in the program still wins."""
+        if seconds := os.environ.get(layout.COLLECTIVE_TIMEOUT):
+            c10d.default_pg_timeout = datetime.timedelta(seconds=float(seconds))
+            if getattr(c10d, "default_pg_nccl_timeout", None) is not None:
+                c10d.default_pg_nccl_timeout = c10d.default_pg_timeout
 
     def join(*args: Any, **kwargs: Any) -> None:
         timeout = next((a for a in (*args, *kwargs.values()) if hasattr(a, "total_seconds")), None)
         rank.claim(member=True, timeout=(timeout and timeout.total_seconds()) or None)
 
+    set_default_timeout()
+    imports.on_unpark.append(set_default_timeout)
     _before(c10d, "init_process_group", join)
     rank.samplers["collectives"] = collectives.Sampler(c10d)
 
@@ -183,7 +186,26 @@ def _hook_sharded_checkpoints(logger: Any) -> None:
     logger._dcp_method_logger = make_watching_decorator
 
 
+def _hook_build_locks(batons: Any) -> None:
+    """An extension's build lock is a plain file. Left behind, it hangs every later attempt."""
+    acquire = batons.FileBaton.try_acquire
+
+    def note(baton: Any) -> str:
+        return f"{os.environ[layout.SLOTS_DIR]}/{layout.LOCK_PREFIX}{os.getpid()}-{id(baton)}"
+
+    @functools.wraps(acquire)
+    def try_acquire(baton: Any) -> Any:
+        if acquired := acquire(baton):
+            with contextlib.suppress(Exception):
+                os.symlink(os.path.abspath(baton.lock_file_path), note(baton))
+        return acquired
+
+    _before(batons.FileBaton, "release", lambda baton: os.unlink(note(baton)))
+    batons.FileBaton.try_acquire = try_acquire
+
+
 _HOOKS = {
+    "build locks": _hook_build_locks,
     "collectives": _hook_collectives,
     "optimizer steps": _hook_optimizer_steps,
     "graph replays": _hook_graph_replays,

@@ -16,6 +16,7 @@ import threading
 import time
 
 from gangkeeper import layout, slot
+from gangkeeper.probe import children, exits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 SAMPLE_SECONDS = 0.25
 # A shorter phase, such as loading one sample, does not restart the wait for a step.
 _NOTABLE_PHASE_SECONDS = 1
+_SAVES = re.compile(r"save|^checkpoint$")
 _PEER_FAILURE = re.compile(
     r"Connection (closed|reset) by (remote )?peer|gloo/transport|NCCL communicator was aborted"
     r"|remote process exited|Timed out waiting \d+ms|Failed to recv, got 0 bytes"
@@ -44,18 +46,23 @@ class Rank:
         self.cells = self._writer.cells
         number = os.environ.get("RANK", "")
         self.facts: dict[str, Any] = {"rank": int(number) if number.isdigit() else None}
+        if children.is_under_shell():
+            self.facts["underShell"] = True
+            exits.record(self._writer)
         self._phases: dict[object, tuple[str, float, float | None]] = {}
         # A signal handler in C, so that it answers even while something holds the GIL.
         stacks = os.path.join(directory, f"{os.getpid()}{slot.STACKS_SUFFIX}")
-        descriptor = os.open(stacks, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
-        faulthandler.register(slot.STACKS_SIGNAL, descriptor, all_threads=True)
+        self._stacks = os.open(stacks, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+        faulthandler.register(slot.STACKS_SIGNAL, self._stacks, all_threads=True)
         self._ending = threading.Event()
         self._thread = threading.Thread(target=self._keep_sampling, name="gangkeeper", daemon=True)
         self._thread.start()
 
     def step(self, optimizers_number: float = 0) -> None:
         cells = self.cells
-        cells[slot.STEPPED_AT] = time.monotonic()
+        cells[slot.STEPPED_AT] = now = time.monotonic()
+        if not cells[slot.STEPS]:
+            cells[slot.FIRST_STEPPED_AT] = now
         cells[slot.STEPS] += 1
         if 0 < optimizers_number < slot.MAX_VALUE:
             cells[slot.OPTIMIZER_STEP] = optimizers_number
@@ -86,6 +93,8 @@ class Rank:
         if error is not None:
             self.cells[slot.PEER_FAILED] = bool(_PEER_FAILURE.search(str(error)))
             self.cells[slot.EXIT_CODE_PLUS_ONE] = 1 + 1
+            if not isinstance(error, RuntimeError):  # No collective raises anything else.
+                self.cells[slot.LONG_WAIT_AT] = 0
         self.cells[slot.ENDED_AT] = time.monotonic()
         # A daemon thread that is inside C++ when the interpreter ends aborts the process.
         self._ending.set()
@@ -104,6 +113,10 @@ class Rank:
             except Exception as error:
                 samplers.pop(signal, None)
                 switch_off(signal, f"{type(error).__name__}: {error}")
+        if self.cells[slot.STACKS_WANTED]:
+            self.cells[slot.STACKS_WANTED] = 0
+            with contextlib.suppress(Exception):
+                faulthandler.dump_traceback(self._stacks, all_threads=True)
         self.publish()
         self.cells[slot.SAMPLED_AT] = time.monotonic()
 
@@ -136,6 +149,8 @@ def phase(name: str, timeout: float | None = None, *, claiming: bool = False) ->
             this.open_phase(key, str(name), None if timeout is None else float(timeout))
     try:
         yield
+        if this is not None and _SAVES.search(str(name)):
+            this.cells[slot.SAVED_AT] = time.monotonic()
     finally:
         if this is not None and this is _current:  # Not in a child that was forked inside it.
             with contextlib.suppress(Exception):

@@ -30,6 +30,10 @@ def timestamp(seconds: float) -> str:
     return datetime.datetime.fromtimestamp(seconds, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def seconds_of(time: str) -> float:
+    return datetime.datetime.fromisoformat(time).timestamp()
+
+
 def printable(text: str, limit: int = 512) -> str:
     """Makes text from a pod safe for status, Events, logs and terminals: one bounded line."""
     line = " ".join(without_controls(text[: limit * 4]).split())

@@ -72,10 +72,10 @@ def schema() -> Json:
 
 def _immutable(field: str) -> Json:
     return {
-        "rule": f"has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} "
-        f": !has(oldSelf.{field})",
-        "message": f"spec.{field} cannot change on an existing job; delete the job and apply it "
-        "again",
+        "rule": f"oldSelf.suspend || (has(self.{field}) ? has(oldSelf.{field}) && "
+        f"self.{field} == oldSelf.{field} : !has(oldSelf.{field}))",
+        "message": f"spec.{field} cannot change unless the job is suspended; set spec.suspend to "
+        "true first",
     }
 
 

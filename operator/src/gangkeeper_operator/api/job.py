@@ -44,5 +44,14 @@ class TrainingJob(Model):
         return job
 
     @property
+    def nodes_to_avoid(self) -> list[str]:
+        if getattr(self.spec.template.spec, "nodeName", None):
+            return []  # It can run nowhere else.
+        return list(dict.fromkeys((self.spec.avoid_nodes or []) + self.status.avoided_nodes))
+
+    def annotation(self, name: str) -> str | None:
+        return (self.metadata.annotations or {}).get(name) or None
+
+    @property
     def title(self) -> str:
         return "/".join(filter(None, [self.metadata.namespace, self.metadata.name]))

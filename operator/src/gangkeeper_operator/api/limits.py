@@ -25,4 +25,7 @@ def effective(spec: Spec, longest_gaps: Mapping[str, int]) -> EffectiveTimeouts:
 def longest(spec: Spec, limits: Mapping[str, int]) -> int:
     """The longest wait that Gangkeeper itself allows, as far as the spec shows."""
     phases = (spec.progress and spec.progress.phases) or []
-    return max([limits[name] for name in _DEFAULTS] + [p.timeout_seconds or 0 for p in phases])
+    return max(
+        [limits[name] for name in _DEFAULTS if name != "assemblySeconds"]
+        + [p.timeout_seconds or 0 for p in phases]
+    )

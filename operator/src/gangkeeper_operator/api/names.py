@@ -13,6 +13,7 @@ FIRST_ATTEMPT_ANNOTATION = f"{GROUP}/first-attempt"
 TRAINER_ANNOTATION = f"{GROUP}/trainer"
 AVOIDED_NODES_ANNOTATION = f"{GROUP}/avoided-nodes"
 WRAPPED_ANNOTATION = f"{GROUP}/wrapped"
+RESTART_ANNOTATION = f"{GROUP}/restart"
 HOLD_ANNOTATION = f"{GROUP}/hold-until"
 DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
 

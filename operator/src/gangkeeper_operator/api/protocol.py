@@ -53,6 +53,8 @@ class Desired(Message):
     evidence: str | None = None  # Take the ranks' stacks once, and report them under this name.
     checks: tuple[Check, ...] = ()
     witnesses: tuple[str, ...] = ()  # Host indexes.
+    park: bool = False  # Keep the next attempt's interpreters ready.
+    addresses: dict[str, str] = Field(default_factory=dict)  # What DNS must say before a launch.
 
 
 # For a pod that the gang has gone on without. Given time, it might overwrite a checkpoint.
@@ -91,7 +93,7 @@ class Phase(Message):
 class Failure(Message):
     """The host's first failure that was not our doing: a rank's, else the command's."""
 
-    exit_code: ExitCode
+    exit_code: ExitCode | None = None  # Absent for a rank that was killed, under a shell.
     age: Age
     rank: Count | None = None
     peer_failed: bool = False  # It died of a broken or timed-out collective.
@@ -121,9 +123,12 @@ class Run(Message):
     step_authority: Count = 0  # Between hosts, the number with the highest is the job's step.
     step_age: Age | None = None
     step_gap: Age = 0  # The longest in a known log format, before that was believed.
+    step_is_count: bool = False  # It began at 1 in this attempt, whatever was resumed.
+    saved: bool = False  # A checkpoint has been written since the first step.
     expects_steps: bool = False  # It has an optimizer or a logPattern.
     steady: bool = False  # Collectives or a progress bar have kept advancing.
     start_age: Age = 0  # Since the launch, or the start of a later program in a script.
+    renewed: bool = False  # Whether this is such a later program.
     excuse_age: Age | None = None  # Since a phase ended or a progress bar moved.
     advance_age: Age | None = None  # Since any of those, or a collective.
     end_age: Age | None = None  # Since the first rank ended without failing.
@@ -153,6 +158,8 @@ class Launcher(Message):
     run: Run | None = None
     echo: Echo | None = None  # Where its peers can ask whether it is alive.
     findings: dict[Name, Finding] = Field(default_factory=dict, max_length=64)  # By token.
+    parked: bool = False
+    cold_reason: Line | None = None  # Why it can't park.
 
 
 class Report(Message):

@@ -3,21 +3,26 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import get_args
 
-from gangkeeper_operator.api import names
+from gangkeeper_operator.api import commands, names
 from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.api.spec import RestartRule
+from gangkeeper_operator.api.status import TimeoutReason
 
 _SERVICE_NAME = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
 _PYTHON_ONLY = re.compile(r"\(\?([=!>(#]|<[=!]|P=)|\\[1-9Z]")
 _PATTERN_MEND = "write a valid regular expression, with no lookaround and no backreference"
+_TIMEOUTS = list(get_args(TimeoutReason))
 _RESERVED_VOLUMES = [names.SHARED_VOLUME, names.TOKEN_VOLUME, names.SHM_VOLUME]
 
-# A change to any of these would leave the hosts of one gang disagreeing.
+# A change to any of these would leave the hosts of one gang disagreeing, unless it has none.
 IMMUTABLE_FIELDS = (
     "hosts",
     "template",
     "framework",
     "processesPerHost",
+    "launch",
     "trainerContainer",
     "port",
     "asyncErrorHandling",
@@ -55,6 +60,22 @@ def _is_pattern(text: str | None) -> bool:
 
 def _compiles(expression: str) -> str:
     return f"''.matches({expression}) == ''.matches({expression})"
+
+
+def _each_restart_rule(message: str, cel: str, holds: Callable[[RestartRule], object]) -> Rule:
+    return Rule(
+        "spec.restart.rules",
+        message,
+        f"!has(self.spec.restart.rules) || self.spec.restart.rules.all(r, {cel})",
+        lambda job: all(map(holds, job.spec.restart.rules or [])),
+    )
+
+
+def _starts_with_launcher() -> str:
+    """Within its cost budget, CEL can only look at the first words. The operator sees the rest."""
+    programs = (f"c.command[0].endsWith('{name}')" for name in commands.LAUNCHERS)
+    modules = (f"c.command[2] == '{name}'" for name in commands.LAUNCHER_MODULES)
+    return f"{' || '.join(programs)} || (size(c.command) > 2 && ({' || '.join(modules)}))"
 
 
 RULES = (
@@ -109,6 +130,33 @@ RULES = (
         lambda job: all(
             _is_pattern(each.start_pattern) and _is_pattern(each.end_pattern)
             for each in (job.spec.progress and job.spec.progress.phases) or []
+        ),
+    ),
+    _each_restart_rule(
+        "give each rule at least one of reasons, exitCodes and exitCodesNotIn",
+        "has(r.reasons) || has(r.exitCodes) || has(r.exitCodesNotIn)",
+        lambda rule: rule.reasons or rule.exit_codes or rule.exit_codes_not_in,
+    ),
+    _each_restart_rule(
+        f"Report needs a gang that still runs; give it only these reasons: {', '.join(_TIMEOUTS)}",
+        "r.action != 'Report' || (has(r.reasons) && !has(r.exitCodes) && !has(r.exitCodesNotIn) "
+        f"&& r.reasons.all(x, x in {_TIMEOUTS}))",
+        lambda rule: (
+            rule.action != "Report"
+            or not (
+                rule.exit_codes or rule.exit_codes_not_in or set(rule.reasons or []) - {*_TIMEOUTS}
+            )
+        ),
+    ),
+    Rule(
+        "spec.launch",
+        "PerProcess starts each rank itself, so `command` must be the training program and not a "
+        "launcher such as torchrun; use `python train.py`, or launch: PerHost",
+        "self.spec.launch != 'PerProcess' || self.spec.template.spec.containers.all(c, "
+        f"!has(c.command) || size(c.command) == 0 || !({_starts_with_launcher()}))",
+        lambda job: (
+            job.spec.launch != "PerProcess"
+            or bool(job.spec.trainer.command and not commands.has_launcher(job.spec.words))
         ),
     ),
 )

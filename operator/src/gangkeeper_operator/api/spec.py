@@ -1,13 +1,13 @@
 """What a user asks for."""
 
 import re
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import Model
-from gangkeeper_operator.api.status import TimeoutReason
+from gangkeeper_operator.api.status import Reason
 from gangkeeper_operator.api.template import Container, Template
 
 MAX_HOSTS = 10_000
@@ -16,6 +16,8 @@ _MAX_PATTERN = 512
 _GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
 
 Framework = Literal["PyTorch", "Generic"]
+ExitCode = Annotated[int, Field(ge=0, le=255)]
+NodeName = Annotated[str, Field(max_length=253, pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
 AsyncErrorHandling = Literal["TearDown", "CleanUpOnly", "SkipCleanUp", "Disabled"]
 
 
@@ -32,6 +34,10 @@ class Heartbeat(Model):
 
 
 class Timeouts(Model):
+    assembly_seconds: int = Field(1800, ge=1, le=_YEAR)
+    """How long some hosts may hold nodes while the rest have not come up. Then all are released,
+    and the job tries again."""
+
     startup_seconds: int = Field(1800, ge=1, le=_YEAR)
     """How long a launched gang may take to its first step."""
 
@@ -75,27 +81,43 @@ class Progress(Model):
 
 
 class RestartRule(Model):
-    reasons: list[TimeoutReason] = Field(min_length=1, max_length=16)
-    """The rule matches an incident with any of these reasons."""
+    reasons: list[Reason] | None = Field(None, min_length=1, max_length=16)
+    """Matches an incident with any of these reasons."""
 
-    action: Literal["Report"]
-    """Report records the incident once, with its evidence, and leaves the gang running."""
+    exit_codes: list[ExitCode] | None = Field(None, min_length=1, max_length=255)
+    """Matches a failure with any of these exit codes: 128 + N for signal N."""
+
+    exit_codes_not_in: list[ExitCode] | None = Field(None, min_length=1, max_length=255)
+    """Matches a failure with a known exit code that is none of these."""
+
+    action: Literal["Restart", "RestartUncounted", "Recreate", "Fail", "Report"]
+    """What to do if all of the rule's matchers match. Recreate is a counted restart with new pods.
+    Report, for timeouts only, records the incident once and leaves the gang running."""
 
 
 class Restart(Model):
-    strategy: Literal["InPlace", "Recreate"] = "InPlace"
+    strategy: Literal["InPlace", "Recreate", "Warm"] = "InPlace"
     """InPlace reruns the command in the same pods and replaces only lost ones. Recreate makes
-    new pods each time."""
+    new pods each time. Warm is InPlace with the next attempt's interpreters parked in advance."""
 
     max_restarts: int = Field(10, ge=0, le=1_000_000)
-    """Counted restarts after which the next fault fails the job. Lost hosts and evictions are
-    not counted."""
+    """Counted restarts within windowSeconds, after which the next counted fault fails the job."""
+
+    window_seconds: int = Field(21600, ge=1, le=_YEAR)
+    """For how long a restart counts against maxRestarts."""
+
+    max_without_progress: int = Field(5, ge=0, le=1_000_000)
+    """Restarts in a row after attempts that reached no new step or checkpoint. One more such
+    attempt fails the job. Evictions, requests and assembly timeouts are left aside."""
+
+    replace_host_after: int = Field(2, ge=1, le=1_000_000)
+    """Incidents blamed on one node before the job leaves that node."""
 
     grace_period_seconds: int = Field(10, ge=0, le=86400)
     """How long the survivors of a failure get between SIGTERM and SIGKILL."""
 
     rules: list[RestartRule] | None = Field(None, max_length=32)
-    """What to do in place of a restart. The first match wins."""
+    """What to do in place of the usual restart. The first match wins."""
 
 
 class Spec(Model):
@@ -109,7 +131,11 @@ class Spec(Model):
     """Whose variables to inject. Generic injects only Gangkeeper's own."""
 
     processes_per_host: int | None = Field(None, ge=1, le=128)
-    """How many ranks torchrun starts on each host. Default: the trainer's GPU limit, else 1."""
+    """How many ranks run on each host. Default: the trainer's GPU limit, else 1."""
+
+    launch: Literal["PerHost", "PerProcess"] = "PerHost"
+    """PerHost runs the command once on each host, and a flagless torchrun works. PerProcess runs
+    one copy of it for each rank, with no torchrun."""
 
     trainer_container: str | None = Field(None, min_length=1, max_length=63)
     """The container that trains. Default: the one in the template's
@@ -136,12 +162,29 @@ class Spec(Model):
     restart: Restart = Field(default_factory=Restart)
     """How, and how often, the gang restarts. Can be edited on a live job."""
 
+    avoid_nodes: list[NodeName] | None = Field(None, max_length=256)
+    """Nodes to keep off. Can be edited on a live job; pods leave them at the next restart."""
+
+    suspend: bool = False
+    """Stops the gang and deletes its pods. Only then can its shape and template be changed."""
+
+    active_deadline_seconds: int | None = Field(None, ge=1, le=10 * _YEAR)
+    """Fails the job this long after its start, not counting time spent suspended."""
+
+    ttl_seconds_after_finished: int | None = Field(None, ge=0, le=10 * _YEAR)
+    """Deletes the job, with its pods and evidence, this long after it has ended."""
+
     @property
     def trainer(self) -> Container:
         annotations = (self.template.metadata and self.template.metadata.annotations) or {}
         name = self.trainer_container or annotations.get(names.DEFAULT_CONTAINER_ANNOTATION)
         containers = self.template.spec.containers
         return next((each for each in containers if each.name == name), containers[0])
+
+    @property
+    def words(self) -> list[str]:
+        """The trainer's command and arguments."""
+        return (self.trainer.command or []) + (self.trainer.args or [])
 
     @property
     def ranks_per_host(self) -> int:

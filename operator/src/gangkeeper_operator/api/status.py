@@ -9,18 +9,26 @@ from gangkeeper_operator.api.base import Model, Timestamp
 MAX_INCIDENTS = 20
 MAX_AVOIDED_NODES = 64
 
-State = Literal["Pending", "Starting", "Running", "Restarting", "Succeeded", "Failed"]
-Stage = Literal["Assembling", "Launched", "Stopping", "Finished"]
+State = Literal["Pending", "Starting", "Running", "Restarting", "Suspended", "Succeeded", "Failed"]
+Stage = Literal["Assembling", "Launched", "Stopping", "Suspended", "Finished"]
 TimeoutReason = Literal[
     "Deadlocked", "Stalled", "NoProgress", "PhaseTimeout", "StartupTimeout", "ShutdownTimeout"
 ]
-Reason = Literal["Disrupted", "HostLost", "TrainerFailed", "ProcessStopped", TimeoutReason]
-Action = Literal["Restart", "RestartUncounted", "Fail", "Report"]
+Reason = Literal[
+    "Disrupted",
+    "HostLost",
+    "TrainerFailed",
+    "ProcessStopped",
+    TimeoutReason,
+    "AssemblyTimeout",
+    "Requested",
+]
+Action = Literal["Restart", "RestartUncounted", "Recreate", "Fail", "Report"]
 
 
 class Condition(Model):
     type: str
-    """Running, Progressing, Instrumented, Succeeded or Failed."""
+    """Running, Progressing, Instrumented, Warm, Suspended, Succeeded or Failed."""
 
     status: Literal["True", "False", "Unknown"]
     """Whether the condition holds."""
@@ -80,6 +88,9 @@ class Incident(Model):
 
 
 class EffectiveTimeouts(Model):
+    assembly_seconds: int
+    """The limit for AssemblyTimeout."""
+
     startup_seconds: int
     """The limit for StartupTimeout."""
 
@@ -110,6 +121,14 @@ class Straggler(Model):
     """How much they waited when it was first seen."""
 
 
+class RecentRestarts(Model):
+    time: Timestamp
+    """When the first of them was."""
+
+    count: int
+    """How many they are. Restarts are merged once there are too many to list."""
+
+
 class Status(Model):
     state: State = "Pending"
     """A summary for people. The Running condition says what a job is waiting for."""
@@ -128,6 +147,36 @@ class Status(Model):
 
     restarts: int = 0
     """Counted restarts over the job's life."""
+
+    recent_restarts: list[RecentRestarts] = Field(default_factory=list)
+    """Counted restarts that may still be within restart.windowSeconds."""
+
+    restarts_without_progress: int = 0
+    """Restarts in a row after attempts that reached no new step or checkpoint."""
+
+    furthest_step: int | None = None
+    """The highest step that an earlier attempt reached."""
+
+    progressed_attempt: int | None = None
+    """The last attempt that reached a new step or checkpoint."""
+
+    backoff_until: Timestamp | None = None
+    """No pod is made and no attempt launched before this."""
+
+    fail_reason: str | None = None
+    """Why the job will fail once its hosts have stopped."""
+
+    restart_request: str | None = None
+    """The last value of the gangkeeper.dev/restart annotation that has been dealt with."""
+
+    shape: str | None = None
+    """A digest of the fields that the pods were made from."""
+
+    observed_generation: int = 0
+    """The metadata.generation that the operator has seen."""
+
+    suspended_seconds: int = 0
+    """Time spent in suspensions that are over."""
 
     ready_hosts: int = 0
     """Hosts that are up and, as far as is known, reachable."""
@@ -162,7 +211,10 @@ class Status(Model):
     """A host that slows the gang. Nothing is restarted for it."""
 
     avoided_nodes: list[str] = Field(default_factory=list)
-    """Nodes that new pods keep off, because a host was lost on them."""
+    """Nodes that the job keeps off: a host was lost on them, or they were blamed too often."""
+
+    blamed_nodes: dict[str, int] = Field(default_factory=dict)
+    """For nodes that are not avoided yet, how many incidents were blamed on each."""
 
     incidents: list[Incident] = Field(default_factory=list)
     """The latest 20 incidents, oldest first."""

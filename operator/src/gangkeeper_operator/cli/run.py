@@ -36,5 +36,6 @@ def _warn_of_what_is_left_out(job: TrainingJob) -> None:
     others = [each for each in (pod.init_containers or []) + pod.containers if each is not trainer]
     left_out = [f"container {each.name!r}" for each in others]
     left_out += [field for field in ("volumeMounts", "envFrom") if trainer.to_json().get(field)]
+    left_out += ["suspend"] * job.spec.suspend
     if left_out:
         logging.getLogger(__name__).warning("left out on this machine: %s", ", ".join(left_out))

@@ -33,6 +33,9 @@ class Backend(Protocol):
 
     async def delete_pods(self, pods: Sequence[DeletePod]) -> None: ...
 
+    async def delete_job(self, job: TrainingJob) -> None:
+        """Unless it has changed since `job` was read."""
+
     async def store_evidence(self, job: TrainingJob, evidence: StoreEvidence) -> bool:
         """Returns False if this backend has nowhere to keep it."""
 

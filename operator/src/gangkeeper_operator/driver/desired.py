@@ -8,16 +8,20 @@ from gangkeeper_operator.frameworks.base import Launch
 from gangkeeper_operator.gang.actions import Orders
 from gangkeeper_operator.pods import pod
 
+LOOPBACK = "127.0.0.1"  # Of hosts on this machine, which have no names.
+
 
 def build(job: TrainingJob, orders: Orders) -> Desired:
-    variables = {}
+    variables, addresses = {}, {}
     if orders.mode == "Run":
         # An address can't be a stale DNS answer. torchrun can't take an IPv6 one.
-        address = orders.first_host_address
+        address = orders.addresses.get(0)
         if address is None or ":" in address:
-            address = pod.first_host_name(job)
+            address = pod.host_name(job, 0)
         port = names.rendezvous_port(job.spec.port, orders.attempt)
         variables = environment.for_launch(job.spec, Launch.of(job, address, port))
+        if address != LOOPBACK and pod.is_found_by_name(job):
+            addresses = {pod.host_name(job, host): at for host, at in orders.addresses.items()}
     return Desired(
         attempt=orders.attempt,
         mode=orders.mode,
@@ -27,6 +31,8 @@ def build(job: TrainingJob, orders: Orders) -> Desired:
         environment=variables,
         progress=job.spec.progress.to_json() if job.spec.progress else {},
         evidence=orders.evidence,
+        park=job.spec.restart.strategy == "Warm",
+        addresses=addresses,
         checks=orders.checks,
         witnesses=tuple(map(str, orders.witnesses)),
     )

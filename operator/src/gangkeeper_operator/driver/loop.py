@@ -10,10 +10,12 @@ from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.status import Status
 from gangkeeper_operator.driver import clock, desired, recording
 from gangkeeper_operator.driver.backend import Backend, BackendError
+from gangkeeper_operator.driver.stopwatch import Stopwatch
 from gangkeeper_operator.gang.actions import (
     Announce,
     CreatePod,
     DeleteEvidence,
+    DeleteJob,
     DeletePod,
     StoreEvidence,
 )
@@ -24,7 +26,9 @@ from gangkeeper_operator.hub.channel import Channel
 from gangkeeper_operator.hub.server import Hub
 
 _TICK_SECONDS = 0.5
-_COALESCE_SECONDS = 0.02
+_IDLE_TICK_SECONDS = 1
+# A job's decisions get at most this share of the loop, however often its hosts have news.
+_DECIDING_SHARE = 0.2
 _MAX_RETRY_SECONDS = 10
 _EVIDENCE_SECONDS = 2
 
@@ -41,6 +45,8 @@ class Driver:
         self._refusal: Refusal | None = None
         self._stored_evidence: dict[str, bool] = {}
         self._tick_seconds = _TICK_SECONDS
+        self._deciding_seconds = 0.0
+        self._stopwatch = Stopwatch()
         self._written_at = self._committed_at = clock.now()
 
     def wake(self) -> None:
@@ -59,28 +65,36 @@ class Driver:
                     await self._back_off(job, error, failures)
                     continue
                 failures = 0
-                await asyncio.sleep(_COALESCE_SECONDS)
+                await asyncio.sleep(self._deciding_seconds * (1 / _DECIDING_SHARE - 1))
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._woken.wait(), self._tick_seconds)
         finally:
             self._hub.close_channel(self._job_uid)
 
     def _is_over(self, job: TrainingJob) -> bool:
-        pods = self._backend.pods
-        return job.status.stage == "Finished" and all(p.ended or p.written_off for p in pods())
+        if job.status.stage != "Finished" or job.spec.ttl_seconds_after_finished is not None:
+            return False
+        return all(pod.ended or pod.written_off for pod in self._backend.pods())
 
     async def _tick(self, job: TrainingJob, channel: Channel) -> None:
         seen = Observations(
             self._backend.pods(), channel.reports, self._refusal, self._stored_evidence
         )
-        decision = decide(job, self._memory, seen, clock.now())
+        now = clock.now()
+        decision = decide(job, self._memory, seen, now)
+        self._deciding_seconds = min(clock.now() - now, _TICK_SECONDS / 4)
         await self._record(job, decision.status)
         self._memory = decision.memory
         if decision.status.stage != job.status.stage:
+            self._refusal = None
             self.wake()
         job = job.model_copy(update={"status": decision.status})
         self._tick_seconds = min(_TICK_SECONDS, decision.orders.period_seconds / 2)
         channel.publish(desired.build(job, decision.orders), decision.orders.members)
+        if timing := self._stopwatch.note(job.status.stage, decision.orders.mode, now):
+            log.info("%s: the restart took %s", job.title, timing)
+        if not seen.pods and job.status.stage in ("Suspended", "Finished"):
+            self._tick_seconds = _IDLE_TICK_SECONDS
         await self._act(job, decision)
 
     async def _record(self, job: TrainingJob, status: Status) -> None:
@@ -100,6 +114,8 @@ class Driver:
         for each in actions:
             if isinstance(each, StoreEvidence | DeleteEvidence):
                 await self._keep_evidence(job, each)
+        if DeleteJob() in actions:
+            await self._backend.delete_job(job)
         if deletions := [each for each in actions if isinstance(each, DeletePod)]:
             await self._backend.delete_pods(deletions)
         if creations := [each for each in actions if isinstance(each, CreatePod)]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from gangkeeper import layout
 from gangkeeper_operator.api import limits
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.spec import Spec
@@ -29,7 +30,15 @@ class Framework:
 
     def host_variables(self, spec: Spec, host: int, shared_dir: str) -> dict[str, str]:
         """Fixed for the life of a pod."""
+        ranks = spec.ranks_per_host
+        per_process = {
+            layout.PROCESSES: str(ranks),
+            "WORLD_SIZE": str(spec.hosts * ranks),
+            "LOCAL_WORLD_SIZE": str(ranks),
+            "GROUP_RANK": str(host),
+        }
         return {
+            **(per_process if spec.launch == "PerProcess" else {}),
             "GANGKEEPER_HOST": str(host),
             "GANGKEEPER_HOSTS": str(spec.hosts),
             "JOB_COMPLETION_INDEX": str(host),

@@ -7,6 +7,7 @@ from gangkeeper_operator.frameworks.base import Framework, Launch
 from gangkeeper_operator.frameworks.pytorch import PyTorch
 
 _FRAMEWORKS = {"PyTorch": PyTorch(), "Generic": Framework()}
+_PER_PROCESS = ("RANK", "LOCAL_RANK")
 
 
 def for_pod(spec: Spec, host: int, launch: Launch, shared_dir: str) -> list[Json]:
@@ -17,8 +18,8 @@ def for_pod(spec: Spec, host: int, launch: Launch, shared_dir: str) -> list[Json
     theirs = _users_variables(spec)
     taken = {each["name"] for each in theirs}
     ours = [{"name": k, "value": v} for k, v in injected.items() if k not in taken]
-    words = (spec.trainer.command or []) + (spec.trainer.args or [])
-    templates = references.templates(for_launch(spec, launch), theirs, words)
+    changing = [*for_launch(spec, launch), *(_PER_PROCESS if spec.launch == "PerProcess" else ())]
+    templates = references.templates(changing, theirs, spec.words)
     return ours + theirs + (templates if spec.trainer.command else [])
 
 

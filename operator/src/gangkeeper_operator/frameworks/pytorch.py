@@ -23,12 +23,12 @@ class PyTorch(Framework):
         # Lightning takes LOCAL_RANK to mean that somebody else has started the local ranks.
         alone = {"LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "1"} if spec.ranks_per_host == 1 else {}
         return {
-            **super().host_variables(spec, host, shared_dir),
             # The command runs once per host. torchrun overwrites these for its workers.
             "RANK": str(host),
             "WORLD_SIZE": str(spec.hosts),
             "NODE_RANK": str(host),
             **alone,
+            **super().host_variables(spec, host, shared_dir),
             "PET_NNODES": str(spec.hosts),
             "PET_NODE_RANK": str(host),
             "PET_NPROC_PER_NODE": str(spec.ranks_per_host),
@@ -45,6 +45,7 @@ class PyTorch(Framework):
 
     def launch_variables(self, spec: Spec, launch: Launch) -> dict[str, str]:
         backstop = str(launch.collective_seconds)
+        grace = max(spec.termination_grace_seconds, spec.restart.grace_period_seconds)
         return {
             **super().launch_variables(spec, launch),
             "MASTER_ADDR": launch.address,
@@ -52,6 +53,10 @@ class PyTorch(Framework):
             "PET_MASTER_ADDR": launch.address,
             "PET_MASTER_PORT": str(launch.port),
             layout.COLLECTIVE_TIMEOUT: backstop,
+            # torchrun's own wait for a slow host, under its static and c10d names.
+            "PET_RDZV_CONF": f"timeout={backstop},join_timeout={backstop}",
+            # Or torchrun would kill its workers after 30 s, in the midst of a last checkpoint.
+            "TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(grace),
             # This is about the watchdog's own thread, which a long CUDA call can hold up.
             "TORCH_NCCL_HEARTBEAT_TIMEOUT_SEC": str(max(480, launch.collective_seconds)),
         }

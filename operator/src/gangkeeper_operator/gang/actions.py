@@ -20,6 +20,11 @@ class DeletePod:
 
 
 @dataclass(frozen=True, slots=True)
+class DeleteJob:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
 class StoreEvidence:
     name: str
     files: Mapping[str, str]
@@ -46,7 +51,7 @@ class Orders:
     attempt: int
     mode: Mode
     grace_seconds: int
-    first_host_address: str | None
+    addresses: Mapping[int, str]  # By host: the first, and some that have new pods.
     members: frozenset[str]  # Pod UIDs. Any other pod of the job is dismissed.
     period_seconds: float
     evidence: str | None
@@ -54,4 +59,4 @@ class Orders:
     witnesses: tuple[int, ...]
 
 
-Action = CreatePod | DeletePod | StoreEvidence | DeleteEvidence | Announce
+Action = CreatePod | DeletePod | DeleteJob | StoreEvidence | DeleteEvidence | Announce

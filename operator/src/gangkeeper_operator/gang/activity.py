@@ -28,7 +28,7 @@ def update(last: Activity | None, usage: Usage, time: float, stall_seconds: floa
         return Activity(usage, time, worked_at=time)
     if time <= last.time:
         return last
-    capacity = min(10.0, stall_seconds / 10)
+    capacity = min(30.0, stall_seconds / 10)
     excess = [
         before + (getattr(usage, name) - getattr(last.usage, name)) / floor - (time - last.time)
         for before, (name, floor) in zip(last.excess, _FLOORS.items(), strict=True)

@@ -1,33 +1,60 @@
 """Gets every host a pod with nothing running in it, then launches them all at once."""
 
+from gangkeeper_operator.api import rules
 from gangkeeper_operator.api.base import timestamp
-from gangkeeper_operator.gang import faults, finished, incidents, instrumentation, progressing
+from gangkeeper_operator.gang import (
+    faults,
+    finished,
+    incidents,
+    instrumentation,
+    nodes,
+    policy,
+    progressing,
+)
 from gangkeeper_operator.gang.actions import CreatePod
 from gangkeeper_operator.gang.hosts import Host
 from gangkeeper_operator.gang.observations import Pod
 from gangkeeper_operator.gang.turn import Turn
 
 CREATE_RETRY_SECONDS = 5
-# By now Kubernetes has tainted a node that is really dead, so it is safe to stop avoiding it.
-AVOIDANCE_SECONDS = 90
 
 
 def advance(turn: Turn) -> None:
-    refusal = turn.seen.refusal
-    # Later on, the same template has been accepted before, and it is the cluster that changed.
-    if refusal and refusal.invalid and turn.status.attempt == 0 and not turn.pods:
-        finished.fail(turn, "InvalidSpec", refusal.message)
+    status, refusal = turn.status, turn.seen.refusal
+    if problem := _spec_problem(turn):
+        finished.fail(turn, "InvalidSpec", problem)
         return
 
     kept = [host for host in turn.hosts if host.pod and not _replace(turn, host, host.pod)]
-    if fault := faults.failure(kept, wrapped=instrumentation.wraps_new_pods(turn)):
+    if status.backoff_until and timestamp(turn.now) < status.backoff_until:
+        return
+    status.backoff_until = None
+    wrap = instrumentation.wraps_new_pods(turn)
+    if fault := faults.failure(kept, wrapped=wrap) or _timeout(turn):
         incidents.open_incident(turn, fault)
         return
     if refusal is None or turn.now - refusal.time >= CREATE_RETRY_SECONDS:
-        wrap = instrumentation.wraps_new_pods(turn)
         turn.actions += [CreatePod(host.index, wrap) for host in turn.hosts if host.pod is None]
     if len(kept) == len(turn.pods) == len(turn.hosts) and all(is_ready(turn, h) for h in kept):
         _launch(turn)
+
+
+def describe_wait(turn: Turn) -> tuple[str, str]:
+    """A reason and a message."""
+    if turn.status.backoff_until:
+        return "BackingOff", f"waiting until {turn.status.backoff_until} to try again"
+    if turn.seen.refusal:
+        return "CreateRefused", turn.seen.refusal.message
+    late = [host for host in turn.hosts if not is_ready(turn, host)]
+    # Kubernetes' own word on a pod is the most useful thing to show.
+    first = min(late, key=lambda host: not (host.pod and host.pod.waiting_for), default=None)
+    if first is None:
+        return "WaitingForHosts", "waiting for old pods to go"
+    message = f"waiting for {len(late)} of {len(turn.hosts)} hosts; {first.title}: {_why(first)}"
+    if first.pod and nodes.is_crowded_out(turn, first.pod):
+        avoided = ", ".join(turn.status.avoided_nodes)
+        return "NoOtherNode", f"no node fits but the avoided {avoided}; {message}"
+    return "WaitingForHosts", message
 
 
 def is_ready(turn: Turn, host: Host) -> bool:
@@ -56,31 +83,73 @@ def _replace(turn: Turn, host: Host, pod: Pod) -> bool:
     if was_ended and turn.is_new(("ended", pod.uid)):
         message = f"{host.title} was sent SIGTERM while it waited for the gang; replacing its pod"
         turn.announce("PodReplaced", message, warning=True)
-    inherited = pod.first_attempt < turn.status.attempt
-    single_use = turn.spec.restart.strategy == "Recreate" or not turn.wrapped
+    if pod.rejection and pod.node and not pod.deleting:
+        message = f"{host.title} was turned away by its kubelet: {pod.rejection}"
+        turn.announce("PodReplaced", message, warning=True)
+        nodes.blame(turn, pod.node)
+        policy.back_off(turn, CREATE_RETRY_SECONDS)
     if (
         pod.leaving
         or was_ended
-        or (inherited and (single_use or pod.exit is not None))
+        or pod.rejection
+        or _is_spent(turn, pod)
         or pod.wrapped != instrumentation.wraps_new_pods(turn)
-        or _is_crowded_out(turn, pod)
+        or nodes.is_misplaced(turn, pod)
     ):
         turn.remove(pod, turn.spec.termination_grace_seconds)
         return True
     return False
 
 
-def _is_crowded_out(turn: Turn, pod: Pod) -> bool:
-    """Whether the pod has waited too long for a node other than the avoided ones."""
-    if not (pod.unschedulable and pod.avoids_nodes):
-        return False
-    if turn.held_for(("unschedulable", pod.uid)) < AVOIDANCE_SECONDS:
-        return False
-    if turn.status.avoided_nodes:
-        nodes = ", ".join(turn.status.avoided_nodes)
-        turn.announce("AvoidanceLifted", f"no other node fits; trying these again: {nodes}")
-        turn.status.avoided_nodes = []
-    return True
+def _is_spent(turn: Turn, pod: Pod) -> bool:
+    """Whether it is from an earlier attempt, and may not serve in another."""
+    last = turn.status.incidents[-1] if turn.status.incidents else None
+    is_released = last is not None and (
+        last.action == "Recreate" or last.reason == "AssemblyTimeout"
+    )
+    if last and is_released and pod.first_attempt <= last.attempt:
+        return True
+    single_use = turn.spec.restart.strategy == "Recreate" or not turn.wrapped
+    return pod.first_attempt < turn.status.attempt and (single_use or pod.exit is not None)
+
+
+def _spec_problem(turn: Turn) -> str | None:
+    refusal, spec = turn.seen.refusal, turn.spec
+    # Later on, the same template has been accepted before, and it is the cluster that changed.
+    if refusal and refusal.invalid and turn.status.attempt == 0 and not turn.pods:
+        return refusal.message
+    if not turn.pods and (broken := rules.broken(turn.job)):
+        return broken[0]
+    if spec.launch == "PerProcess" and not turn.wrapped:
+        return "spec.launch: PerProcess needs a wrapped trainer; see the Instrumented condition"
+    return None
+
+
+def _timeout(turn: Turn) -> faults.Fault | None:
+    """A gang that holds no node at all is in a queue, and may wait for ever."""
+    limit = turn.limits.assembly_seconds
+    holders = sum(pod.scheduled and not pod.leaving for pod in turn.pods)
+    if not holders or turn.held_for(("assembling", turn.status.attempt)) < limit or turn.hold_until:
+        return None
+    message = (
+        f"{holders} of {len(turn.hosts)} hosts have held nodes for {limit} s, and are released"
+    )
+    return faults.Fault("AssemblyTimeout", f"{message}: {describe_wait(turn)[1]}")
+
+
+def _why(host: Host) -> str:
+    pod = host.pod
+    if pod is None:
+        return "its pod is being created"
+    if pod.leaving:
+        return "its old pod is being deleted"
+    if pod.waiting_for:
+        return pod.waiting_for
+    if not pod.scheduled:
+        return "its pod is not scheduled yet"
+    if pod.wrapped and pod.sidecar_running and not host.heard:
+        return "its sidecar has not reached the operator; see `kubectl logs -c gangkeeper`"
+    return "its containers are starting"
 
 
 def _launch(turn: Turn) -> None:

@@ -49,11 +49,12 @@ def _training(turn: Turn, signs: Signs) -> list[Clock]:
     symptom = "nothing advances, and nobody is working"
     clocks.append(Clock("Stalled", idle, limits.stall_seconds, symptom, "stallSeconds"))
     if signs.stepped_at:
-        elapsed = signs.since(signs.stepped_at, signs.excused_at)
-        symptom = "there has been no step"
-        clocks.append(
-            Clock("NoProgress", elapsed, limits.progress_seconds, symptom, "progressSeconds")
-        )
+        elapsed, symptom = signs.since(signs.stepped_at, signs.excused_at), "there has been no step"
+    elif signs.any_waiting:
+        elapsed, symptom = signs.quiet_seconds, "no collective has completed"
+    else:
+        return clocks
+    clocks.append(Clock("NoProgress", elapsed, limits.progress_seconds, symptom, "progressSeconds"))
     return clocks
 
 
@@ -71,7 +72,9 @@ def _phase(turn: Turn, signs: Signs, phases: Sequence[OpenPhase]) -> Clock:
 
 def _startup(turn: Turn, signs: Signs) -> list[Clock]:
     limit, symptom = turn.limits.startup_seconds, "there has been no first step"
-    if signs.expects_steps or "startupSeconds" in turn.status.longest_gaps:
+    # A script may go on to an evaluation, which owes no step for the trainer's having had some.
+    has_stepped_before = "startupSeconds" in turn.status.longest_gaps and not signs.is_later_program
+    if signs.expects_steps or has_stepped_before:
         # A long download that has just ended must leave time for the rest.
         elapsed = signs.since(signs.excused_at)
         return [Clock("StartupTimeout", elapsed, limit, symptom, "startupSeconds")]

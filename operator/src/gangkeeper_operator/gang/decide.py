@@ -1,7 +1,10 @@
 """One decision for one job."""
 
+import hashlib
 from dataclasses import dataclass
+from itertools import islice
 
+from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import timestamp
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.protocol import Mode
@@ -15,6 +18,7 @@ from gangkeeper_operator.gang import (
     launched,
     stopping,
     summary,
+    suspended,
 )
 from gangkeeper_operator.gang.actions import Action, Orders
 from gangkeeper_operator.gang.memory import Memory, recall
@@ -25,9 +29,11 @@ _STAGES = {
     "Assembling": assembling.advance,
     "Launched": launched.advance,
     "Stopping": stopping.advance,
+    "Suspended": suspended.advance,
     "Finished": finished.advance,
 }
 _MODES: dict[Stage, Mode] = {"Launched": "Run", "Finished": "Exit"}
+_MAX_ADDRESSES = 4
 _HURRIED_SECONDS = 0.1
 _HURRIED_REPORTS_A_SECOND = 2000
 
@@ -50,6 +56,9 @@ def decide(job: TrainingJob, memory: Memory | None, seen: Observations, now: flo
     if status.stage != "Finished":
         status.effective_timeouts, turn.hold_until = turn.limits, hold.until(turn)
         instrumentation.update(turn)
+        _take_request(turn)
+    suspended.enter_if_asked(turn)
+    finished.fail_if_overdue(turn)
 
     members = {host.pod.uid for host in turn.hosts if host.pod}
     for pod in turn.pods:
@@ -64,8 +73,22 @@ def decide(job: TrainingJob, memory: Memory | None, seen: Observations, now: flo
     return Decision(status, turn.memory, _orders(turn, members), turn.actions)
 
 
+def _take_request(turn: Turn) -> None:
+    """A gang that is not running is about to start anyway, so there the request is spent."""
+    if value := turn.job.annotation(names.RESTART_ANNOTATION):
+        value = value if len(value) <= 128 else hashlib.sha256(value.encode()).hexdigest()
+        turn.is_restart_requested = value != turn.status.restart_request
+        turn.status.restart_request = value
+
+
+def _addresses(turn: Turn) -> dict[int, str]:
+    pods = (host.pod for host in turn.hosts if host.pod)
+    wanted = (pod for pod in pods if pod.host == 0 or pod.first_attempt == turn.status.attempt)
+    return {pod.host: pod.address for pod in islice(wanted, _MAX_ADDRESSES) if pod.address}
+
+
 def _orders(turn: Turn, members: set[str]) -> Orders:
-    status, first_pod = turn.status, turn.hosts[0].pod
+    status = turn.status
     if status.stage == "Stopping" and (incident := status.incidents[-1]).reason == "HostLost":
         turn.dismissed |= {pod.uid for pod in turn.pods if pod.name == incident.pod}
     period: float = turn.spec.heartbeat.period_seconds
@@ -75,7 +98,7 @@ def _orders(turn: Turn, members: set[str]) -> Orders:
         attempt=status.attempt,
         mode=_MODES.get(status.stage, "Hold" if turn.wanted_evidence else "Wait"),
         grace_seconds=stopping.grace_seconds(turn),
-        first_host_address=first_pod.address if first_pod else None,
+        addresses=_addresses(turn),
         members=frozenset(members - turn.dismissed),
         period_seconds=period,
         evidence=turn.wanted_evidence,

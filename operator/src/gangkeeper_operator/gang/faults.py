@@ -73,7 +73,7 @@ def _first_failure(host: Host, *, wrapped: bool) -> tuple[float, Fault] | None:
 
 def _describe_exit(code: int | None) -> str:
     if code is None:
-        return "failed"
+        return "ended with no exit code"
     name = next((each.name for each in signal.Signals if each == code - 128), None)
     return f"exited with code {code}" + (f" ({name})" if name else "")
 

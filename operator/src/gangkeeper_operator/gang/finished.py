@@ -1,6 +1,7 @@
 """Ends a job for good, and frees its accelerators. Pods that have exited stay, with their logs."""
 
-from gangkeeper_operator.api.base import timestamp
+from gangkeeper_operator.api.base import seconds_of, timestamp
+from gangkeeper_operator.gang.actions import DeleteJob
 from gangkeeper_operator.gang.turn import CONFIRMATION_SECONDS, Turn
 
 
@@ -17,10 +18,20 @@ def fail(turn: Turn, reason: str, message: str) -> None:
     turn.announce(reason, message, warning=True)
 
 
+def fail_if_overdue(turn: Turn) -> None:
+    status, limit = turn.status, turn.spec.active_deadline_seconds
+    if limit is None or status.start_time is None or status.stage in ("Suspended", "Finished"):
+        return
+    # The start time has lost its fraction of a second.
+    if turn.now - seconds_of(status.start_time) - status.suspended_seconds >= limit + 1:
+        fail(turn, "DeadlineExceeded", f"the job has been active for more than {limit} s")
+
+
 def _finish(turn: Turn, reason: str, message: str) -> None:
     status = turn.status
     status.stage, status.completion_time = "Finished", timestamp(turn.now)
     status.launch_time = status.succeeded_hosts = status.pending_evidence = None
+    status.backoff_until = status.fail_reason = None
     turn.set_condition(status.state, True, reason, message)
     turn.set_condition("Running", False, status.state, message)
 
@@ -28,7 +39,13 @@ def _finish(turn: Turn, reason: str, message: str) -> None:
 def advance(turn: Turn) -> None:
     grace = turn.spec.termination_grace_seconds
     # Launchers exit when told to. Another container may still be uploading the result.
-    patience = CONFIRMATION_SECONDS + (grace if turn.status.state == "Succeeded" else 0)
+    failed = turn.status.condition("Failed")
+    has_stopped = failed is not None and failed.reason != "DeadlineExceeded"
+    patience = CONFIRMATION_SECONDS + (0 if has_stopped else grace)
+    ttl, ended = turn.spec.ttl_seconds_after_finished, turn.status.completion_time
+    is_idle = all(pod.ended for pod in turn.pods)
+    if ttl is not None and ended and is_idle and turn.now >= seconds_of(ended) + ttl:
+        turn.actions.append(DeleteJob())
     for pod in turn.pods:
         if pod.ended:
             continue

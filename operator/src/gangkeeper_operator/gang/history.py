@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from gangkeeper_operator.api.base import seconds_of, timestamp
 from gangkeeper_operator.api.limits import HEADROOM
 from gangkeeper_operator.gang.clocks import Clock
 from gangkeeper_operator.gang.signs import Signs
@@ -11,8 +12,13 @@ from gangkeeper_operator.gang.turn import Turn
 
 def learn(turn: Turn, signs: Signs, clocks: Sequence[Clock]) -> None:
     """A wait counts as healthy only once a step has followed it."""
-    if signs.stepped_at:
-        _record(turn, "startupSeconds", 0)
+    if signs.stepped_at and "startupSeconds" not in turn.status.longest_gaps:
+        # From now on a first step is owed. No clock may have timed what came before this one.
+        launched_at = seconds_of(turn.status.launch_time or timestamp(turn.now))
+        took = signs.stepped_at - launched_at
+        _record(
+            turn, "startupSeconds", took if HEADROOM * took > turn.limits.startup_seconds else 0
+        )
     progressed_at = signs.stepped_at or (signs.advanced_at if signs.is_under_way else 0)
     for setting, (seconds, seen_at) in list(turn.peaks.items()):
         if progressed_at > seen_at:

@@ -9,7 +9,7 @@ from gangkeeper_operator.gang.turn import Turn
 
 def until(turn: Turn) -> str | None:
     """None if there is no hold, or it has run out."""
-    text = (turn.job.metadata.annotations or {}).get(names.HOLD_ANNOTATION)
+    text = turn.job.annotation(names.HOLD_ANNOTATION)
     if not text:
         return None
     try:

@@ -1,22 +1,21 @@
-"""The restart policy: what a fault costs the job, and how it is recorded."""
+"""How a fault is recorded and announced."""
 
 from typing import Any
 
 from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import printable, timestamp
 from gangkeeper_operator.api.status import MAX_INCIDENTS, Action, Incident
+from gangkeeper_operator.gang import policy
 from gangkeeper_operator.gang.actions import DeleteEvidence
 from gangkeeper_operator.gang.faults import Fault
 from gangkeeper_operator.gang.hosts import Host, latest_step
 from gangkeeper_operator.gang.turn import Turn
 
-# The program is not to blame for these.
-_UNCOUNTED = ("Disrupted", "HostLost")
-
 
 def open_incident(turn: Turn, fault: Fault) -> None:
     """Ends the current attempt. The next one's number is recorded before anything is stopped."""
-    _add(turn, fault, _action(turn, fault))
+    action, turn.status.fail_reason = policy.judge(turn, fault, turn.status.attempt)
+    _add(turn, fault, action)
     turn.status.stage = "Stopping"
     turn.deleted = frozenset()
 
@@ -33,10 +32,13 @@ def reclassify(turn: Turn, fault: Fault) -> None:
     old = turn.status.incidents[-1]
     _charge(turn, old.action, -1)
     # What it has been charged stands, even if the limit has been edited since.
-    action = old.action if fault.reason == old.reason else _action(turn, fault)
+    action = old.action
+    if (fault.reason, fault.exit_code) != (old.reason, old.exit_code):
+        action, turn.status.fail_reason = policy.judge(turn, fault, old.attempt)
     _charge(turn, action, 1)
     amend(turn, action=action, **_account(fault))
-    if (fault.reason, turn.status.incidents[-1].host) != (old.reason, old.host):
+    new = turn.status.incidents[-1]
+    if (new.reason, new.host, new.action) != (old.reason, old.host, old.action):
         _announce(turn, "on later evidence, ")
 
 
@@ -73,8 +75,10 @@ def _add(turn: Turn, fault: Fault, action: Action) -> None:
     incidents = [*status.incidents, incident]
     dropped, status.incidents = incidents[:-MAX_INCIDENTS], incidents[-MAX_INCIDENTS:]
     turn.actions += [DeleteEvidence(each.evidence) for each in dropped if each.evidence]
-    # An eviction needs no explaining, and its grace period is already running.
-    has_evidence = status.stage == "Launched" and turn.wrapped and fault.reason != "Disrupted"
+    # A planned stop needs no explaining, and nothing may disturb its last checkpoint.
+    has_evidence = (
+        status.stage == "Launched" and turn.wrapped and fault.reason not in policy.PLANNED
+    )
     name = names.evidence(turn.job.metadata.name, status.incident_count)
     status.pending_evidence = name if has_evidence else None
     status.incident_count += 1
@@ -93,25 +97,21 @@ def _account(fault: Fault) -> dict[str, Any]:
 
 
 def _charge(turn: Turn, action: Action, times: int) -> None:
-    turn.status.attempt += times * (action in ("Restart", "RestartUncounted"))
-    turn.status.restarts += times * (action == "Restart")
-
-
-def _action(turn: Turn, fault: Fault) -> Action:
-    if fault.reason in _UNCOUNTED:
-        return "RestartUncounted"
-    return "Restart" if turn.status.restarts < turn.spec.restart.max_restarts else "Fail"
+    turn.status.attempt += times * (action not in ("Fail", "Report"))
+    turn.status.restarts += times * (action in policy.COUNTED)
 
 
 def _announce(turn: Turn, preface: str = "") -> None:
     status = turn.status
     incident = status.incidents[-1]
-    budget = turn.spec.restart.max_restarts
-    consequence = {
-        "Restart": f"restarting the gang as attempt {status.attempt} "
-        f"(restart {status.restarts} of {budget})",
-        "RestartUncounted": f"restarting the gang as attempt {status.attempt} (not counted)",
-        "Report": "leaving it running, as a rule says",
-        "Fail": f"stopping the gang, which has used its {budget} restarts",
-    }[incident.action]
+    consequence = f"restarting the gang as attempt {status.attempt} "
+    if incident.action == "Report":
+        consequence = "leaving it running, as a rule says"
+    elif incident.action == "Fail":
+        consequence = f"stopping the gang: {policy.explain(turn, status.fail_reason)}"
+    elif incident.action in policy.COUNTED:
+        budget = turn.spec.restart.max_restarts
+        consequence += f"(restart {policy.restarts_in_window(turn) + 1} of {budget})"
+    else:
+        consequence += "(not counted)"
     turn.announce(incident.reason, f"{preface}{incident.message}; {consequence}", warning=True)

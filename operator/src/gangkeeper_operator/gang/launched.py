@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gangkeeper_operator.api import limits
+from gangkeeper_operator.api import limits, names
 from gangkeeper_operator.api.base import timestamp
 from gangkeeper_operator.gang import (
     clocks,
@@ -11,10 +11,12 @@ from gangkeeper_operator.gang import (
     history,
     hosts,
     incidents,
+    policy,
     progressing,
     silence,
     stragglers,
     timeouts,
+    warmth,
 )
 from gangkeeper_operator.gang.faults import Fault
 from gangkeeper_operator.gang.hosts import Host
@@ -24,6 +26,7 @@ from gangkeeper_operator.gang.turn import Turn
 
 def advance(turn: Turn) -> None:
     _note_progress(turn)
+    policy.note_progress(turn, turn.status.attempt)
     # Recorded, so that finished work is not run again when its pod is cleaned away.
     succeeded = hosts.parse_ranges(turn.status.succeeded_hosts)
     succeeded |= {host.index for host in turn.hosts if _has_succeeded(turn, host)}
@@ -33,14 +36,19 @@ def advance(turn: Turn) -> None:
     if not unfinished:
         finished.succeed(turn)
         return
+    if turn.is_restart_requested:
+        message = f"the annotation {names.RESTART_ANNOTATION} asked for a restart"
+        incidents.open_incident(turn, Fault("Requested", message))
+        return
     stragglers.update(turn)
+    warmth.update(turn)
     _warn_of_short_timeout(turn)
     fault = _find_fault(turn, unfinished)
     if fault is None:
         return
     if turn.hold_until:
         progressing.held(turn, fault)
-    elif any(fault.reason in rule.reasons for rule in turn.spec.restart.rules or []):
+    elif policy.rule_for(turn, fault) == "Report":
         incidents.report(turn, fault)
     else:
         incidents.open_incident(turn, fault)

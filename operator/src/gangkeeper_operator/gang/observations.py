@@ -28,7 +28,8 @@ class Pod:
     address: str | None = None
     node_down: bool = False
     unschedulable: bool = False
-    avoids_nodes: bool = False  # It was made while the job avoided some.
+    avoids: frozenset[str] = frozenset()  # The nodes that the job kept off when it was made.
+    rejection: str | None = None  # Why its kubelet would not admit it.
     waiting_for: str | None = None  # In Kubernetes' words.
     sidecar_running: bool = False
     trainer_started: bool = False

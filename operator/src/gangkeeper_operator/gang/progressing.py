@@ -40,7 +40,9 @@ def not_running(turn: Turn) -> None:
     status = turn.status
     if status.stage == "Finished":
         _set(turn, False, status.state, "the job has ended")
-    elif status.incidents:
+    elif status.stage == "Suspended":
+        _set(turn, None, "Suspended", "the job is suspended")
+    elif status.incidents and status.incidents[-1].resume_time is None:
         _set(turn, False, "Interrupted", status.incidents[-1].message)
     else:
         awaiting_first_step(turn)

@@ -34,12 +34,14 @@ class Signs:
         self.excused_at = latest("excuse_age")
         self.advanced_at = latest("advance_age")
         self.started_at = max(since, latest("start_age"))
+        self.is_later_program = any(run.renewed for _, run in runs)
         self.expects_steps = any(run.expects_steps for _, run in runs)
         # With no steps to expect, a loop of collectives or a progress bar will do for stalls.
         steady = not self.expects_steps and any(run.steady for _, run in runs)
         self.is_under_way = bool(self.stepped_at) or steady
         self.rank_count = sum(len(run.ranks) for _, run in runs)
         self.world_size = max((run.world_size for _, run in runs), default=0)
+        self.any_waiting = any(rank.waiting for _, run in runs for rank in run.ranks)
         self.all_blocked = all(host.is_blocked for host in hosts)
         self.phases = [
             OpenPhase(phase.name, host, host.as_of - phase.age, phase.timeout)

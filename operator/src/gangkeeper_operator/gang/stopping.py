@@ -1,6 +1,6 @@
 """Makes sure that nothing of the old attempt runs, and settles what really happened to it."""
 
-from gangkeeper_operator.gang import faults, finished, incidents, silence
+from gangkeeper_operator.gang import faults, finished, incidents, policy, silence
 from gangkeeper_operator.gang.faults import Fault
 from gangkeeper_operator.gang.hosts import Host
 from gangkeeper_operator.gang.observations import Pod
@@ -8,6 +8,7 @@ from gangkeeper_operator.gang.turn import Turn
 
 
 def advance(turn: Turn) -> None:
+    policy.note_progress(turn, turn.status.incidents[-1].attempt)
     if fault := _better_account(turn):
         incidents.reclassify(turn, fault)
     stopped = [_stop(turn, host, host.pod) for host in turn.hosts if host.pod]
@@ -15,20 +16,26 @@ def advance(turn: Turn) -> None:
         return
     incident = turn.status.incidents[-1]
     if incident.action == "Fail":
-        limit = turn.spec.restart.max_restarts
-        message = f"{incident.reason} after {turn.status.restarts} of {limit} restarts"
-        finished.fail(turn, "RestartLimitReached", f"{message}: {incident.message}")
+        reason = turn.status.fail_reason or "RestartLimitReached"
+        message = f"{policy.explain(turn, reason)}; {incident.reason}: {incident.message}"
+        finished.fail(turn, reason, message)
     else:
+        policy.settle(turn, incident)
         turn.status.stage = "Assembling"
         turn.status.launch_time = turn.status.succeeded_hosts = None
 
 
 def grace_seconds(turn: Turn) -> int:
-    """A sharded emergency checkpoint needs every host, so an eviction gives them all its time."""
-    incidents = turn.status.incidents
-    if incidents and incidents[-1].reason == "Disrupted":
-        return turn.spec.termination_grace_seconds
-    return turn.spec.restart.grace_period_seconds
+    """A sharded emergency checkpoint needs every host, so a planned stop gives all their time."""
+    status = turn.status
+    is_planned = status.stage in ("Suspended", "Finished") or (
+        status.stage == "Stopping" and status.incidents[-1].reason in policy.PLANNED
+    )
+    return (
+        turn.spec.termination_grace_seconds
+        if is_planned
+        else turn.spec.restart.grace_period_seconds
+    )
 
 
 def has_stopped(turn: Turn, host: Host) -> bool:
@@ -68,8 +75,12 @@ def _better_account(turn: Turn) -> Fault | None:
     incident = turn.status.incidents[-1]
     if turn.status.launch_time is None:
         return None
+    blamed = next((host for host in turn.hosts if host.index == incident.host), None)
+    unexplained = _unexplained_sigterm(blamed) if blamed else None
     if incident.reason == "Disrupted":
-        return _unexplained_sigterm(turn.hosts[incident.host or 0])
+        return unexplained
+    if incident.reason == "Requested":
+        return None
     unfinished = turn.unfinished()
     if fault := faults.disruption([host for host in unfinished if _left_by_itself(turn, host)]):
         return fault
@@ -81,9 +92,7 @@ def _better_account(turn: Turn) -> Fault | None:
             return silence.lost(host, "the attempt broke without it")
     # An unwrapped pod that we delete, or that has gone, would give a worse account.
     if incident.reason == "TrainerFailed" and turn.wrapped and turn.deleted == frozenset():
-        if incident.host is not None and _unexplained_sigterm(turn.hosts[incident.host]):
-            return None
-        return faults.failure(unfinished, wrapped=True)
+        return unexplained or faults.failure(unfinished, wrapped=True)
     return None
 
 

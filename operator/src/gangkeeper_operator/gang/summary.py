@@ -10,7 +10,7 @@ def update(turn: Turn) -> None:
     if status.stage != "Launched":
         status.straggler = status.straggler if status.stage == "Finished" else None
         progressing.not_running(turn)
-    if status.stage == "Finished":
+    if status.stage in ("Suspended", "Finished"):
         status.ready_hosts = 0
         return
     status.ready_hosts = sum(_is_up(turn, host) for host in turn.hosts)
@@ -42,31 +42,6 @@ def _describe_stopping(turn: Turn) -> None:
 def _describe_assembly(turn: Turn) -> None:
     status = turn.status
     scheduled = all(host.pod and host.pod.scheduled for host in turn.hosts)
-    status.state = "Restarting" if status.attempt else "Starting" if scheduled else "Pending"
-    if turn.seen.refusal:
-        turn.set_condition("Running", False, "CreateRefused", turn.seen.refusal.message)
-        return
-    late = [host for host in turn.hosts if not assembling.is_ready(turn, host)]
-    # Kubernetes' own word on a pod is the most useful thing to show.
-    first = min(late, key=lambda host: not (host.pod and host.pod.waiting_for), default=None)
-    message = "waiting for old pods to go"
-    if first is not None:
-        message = (
-            f"waiting for {len(late)} of {len(turn.hosts)} hosts; {first.title}: {_why(first)}"
-        )
-    turn.set_condition("Running", False, "WaitingForHosts", message)
-
-
-def _why(host: Host) -> str:
-    pod = host.pod
-    if pod is None:
-        return "its pod is being created"
-    if pod.leaving:
-        return "its old pod is being deleted"
-    if pod.waiting_for:
-        return pod.waiting_for
-    if not pod.scheduled:
-        return "its pod is not scheduled yet"
-    if pod.wrapped and pod.sidecar_running and not host.heard:
-        return "its sidecar has not reached the operator; see `kubectl logs -c gangkeeper`"
-    return "its containers are starting"
+    is_restart = bool(status.incidents) and status.incidents[-1].attempt == status.attempt - 1
+    status.state = "Restarting" if is_restart else "Starting" if scheduled else "Pending"
+    turn.set_condition("Running", False, *assembling.describe_wait(turn))

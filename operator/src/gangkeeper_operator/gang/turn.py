@@ -34,6 +34,7 @@ class Turn:
         self.peaks = dict(memory.peaks)
         self.limits = limits.effective(job.spec, job.status.longest_gaps)
         self.hold_until: str | None = None
+        self.is_restart_requested = False
         self.actions: list[Action] = []
         self._memory = memory
         self._timers: dict[Hashable, float] = {}
@@ -128,8 +129,12 @@ class Turn:
     def abandon(self, pod: Pod) -> None:
         """For a pod on a dead host, which would never confirm. New pods keep off its node."""
         self._delete(pod, 0)
-        if pod.node and pod.node not in self.status.avoided_nodes:
-            self.status.avoided_nodes = [*self.status.avoided_nodes, pod.node][-MAX_AVOIDED_NODES:]
+        if pod.node:
+            self.avoid(pod.node)
+
+    def avoid(self, node: str) -> None:
+        if node not in self.status.avoided_nodes:
+            self.status.avoided_nodes = [*self.status.avoided_nodes, node][-MAX_AVOIDED_NODES:]
 
     def _delete(self, pod: Pod, grace_seconds: int) -> None:
         self.actions.append(DeletePod(pod.uid, pod.name, grace_seconds))

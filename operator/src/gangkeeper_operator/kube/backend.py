@@ -95,6 +95,14 @@ class KubeBackend:
         for start in range(0, len(pods), _BATCH):
             await asyncio.gather(*map(self._delete_pod, pods[start : start + _BATCH]))
 
+    async def delete_job(self, job: TrainingJob) -> None:
+        unchanged = {"uid": self._uid, "resourceVersion": job.metadata.resource_version}
+        options = {"preconditions": unchanged, "propagationPolicy": "Background"}
+        try:
+            await self._client.call("DELETE", self._job_path, options)
+        finally:
+            await self._reread_job()
+
     async def store_evidence(self, job: TrainingJob, evidence: StoreEvidence) -> bool:
         body = {"metadata": metadata.owned_by(job, evidence.name), "data": dict(evidence.files)}
         path = f"{self._core_path}/configmaps"

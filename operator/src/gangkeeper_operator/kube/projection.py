@@ -1,13 +1,12 @@
 """Reduces a Pod to the little that decisions need."""
 
-import datetime
-
 from gangkeeper_operator.api import names
-from gangkeeper_operator.api.base import Json, printable
+from gangkeeper_operator.api.base import Json, printable, seconds_of
 from gangkeeper_operator.gang.observations import Exit, Pod
 from gangkeeper_operator.pods.pod import SHELL
 
 _ROUTINE_WAITS = ("PodInitializing", "ContainerCreating")
+_REJECTED = "Pod was rejected"
 
 
 def owner_uid(body: Json) -> str | None:
@@ -45,11 +44,12 @@ def project(body: Json) -> Pod | None:
         node=body["spec"].get("nodeName"),
         address=status.get("podIP"),
         unschedulable=scheduled.get("reason") == "Unschedulable",
-        avoids_nodes=names.AVOIDED_NODES_ANNOTATION in annotations,
+        avoids=frozenset(annotations.get(names.AVOIDED_NODES_ANNOTATION, "").split(",")) - {""},
         waiting_for=_explain(scheduled) if scheduled.get("status") == "False" else _wait(states),
         sidecar_running="running" in states.get(names.SIDECAR, {}),
         trainer_started="running" in trainer or "terminated" in trainer,
         exit=_exit(status, trainer, states, wrapped=wrapped),
+        rejection=_explain(status) if _REJECTED in status.get("message", "") else None,
         ended=status.get("phase") in ("Succeeded", "Failed"),
         disruption=_explain(disrupted) if disrupted.get("status") == "True" else None,
         deletion_grace=metadata.get("deletionGracePeriodSeconds", 0) if deleting else None,
@@ -85,4 +85,4 @@ def _exit(status: Json, trainer: Json, states: dict[str, Json], *, wrapped: bool
 
 def _finish_time(ended: Json) -> float:
     text = ended.get("finishedAt")
-    return datetime.datetime.fromisoformat(text).timestamp() if text else 0
+    return seconds_of(text) if text else 0

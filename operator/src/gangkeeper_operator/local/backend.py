@@ -71,6 +71,9 @@ class LocalBackend:
         for unwanted in pods:
             self._pods[unwanted.uid].delete(unwanted.grace_seconds)
 
+    async def delete_job(self, job: TrainingJob) -> None:
+        self._is_closed = True
+
     async def store_evidence(self, job: TrainingJob, evidence: StoreEvidence) -> bool:
         if self._evidence_dir is None:
             return False

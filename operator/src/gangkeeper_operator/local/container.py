@@ -58,7 +58,7 @@ def resolve(job: TrainingJob, host: int, pod_name: str, shared_dir: str) -> Cont
         layout.POD_ADDRESS: ADDRESS,
         layout.NODE_NAMESPACES: "network,processes",
     }
-    command = [references.expand(word, declared) for word in trainer.command + (trainer.args or [])]
+    command = [references.expand(word, declared) for word in job.spec.words]
     if any("\0" in text for text in [*command, *declared, *declared.values()]):
         raise CannotRunHereError(f"container {trainer.name} has a NUL in its command or env")
     return Container(command, variables, trainer.working_dir or None)

@@ -14,6 +14,7 @@ from pathlib import Path
 from gangkeeper import linux, procfs
 from gangkeeper_operator.api import names
 from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.api.status import Status
 from gangkeeper_operator.driver import clock
 from gangkeeper_operator.driver.loop import Driver
 from gangkeeper_operator.hub import server
@@ -38,8 +39,11 @@ def run(job: TrainingJob, evidence_dir: Path | None) -> Outcome:
             f"spec.hosts is {job.spec.hosts}, and at most {MAX_HOSTS} run on one machine; lower it"
         )
     container.resolve(job, 0, job.metadata.name, "")
+    # Nothing here could resume it, and nobody is waiting for its result to be cleared away.
+    changes: dict[str, object] = {"suspend": False, "ttl_seconds_after_finished": None}
     if "port" not in job.spec.model_fields_set:
-        job = job.model_copy(update={"spec": job.spec.model_copy(update={"port": _free_ports()})})
+        changes["port"] = _free_ports()
+    job = job.model_copy(update={"spec": job.spec.model_copy(update=changes), "status": Status()})
     try:
         if evidence_dir is not None:
             evidence_dir.mkdir(parents=True, exist_ok=True)

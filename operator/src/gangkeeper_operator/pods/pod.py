@@ -33,14 +33,16 @@ def build(
         spec.setdefault("shareProcessNamespace", True)
     spec["initContainers"] = [sidecar.container(settings, spec), *spec.get("initContainers", [])]
     spec["volumes"] = spec.get("volumes", []) + sidecar.volumes()
-    _avoid_nodes(spec, job.status.avoided_nodes)
+    _avoid_nodes(spec, job.nodes_to_avoid)
 
     trainer = next(each for each in spec["containers"] if each["name"] == job.spec.trainer.name)
     port = names.rendezvous_port(job.spec.port, job.status.attempt)
-    launch = Launch.of(job, first_host_name(job), port)
+    launch = Launch.of(job, host_name(job, 0), port)
     trainer["env"] = environment.for_pod(job.spec, host, launch, sidecar.SHARED_DIR)
     trainer["volumeMounts"] = [*trainer.get("volumeMounts", []), dict(sidecar.SHARED_MOUNT)]
     _add_shared_memory(spec, trainer)
+    if spec.get("hostNetwork") and host == 0:
+        _declare_ports(spec, trainer, job.spec.port)
     if wrap:
         _wrap(spec, trainer)
 
@@ -54,16 +56,25 @@ def build(
         names.FIRST_ATTEMPT_ANNOTATION: str(job.status.attempt),
         names.WRAPPED_ANNOTATION: str(wrap).lower(),
     }
-    if job.status.avoided_nodes:
-        ours["annotations"][names.AVOIDED_NODES_ANNOTATION] = ",".join(job.status.avoided_nodes)
+    if job.nodes_to_avoid:
+        ours["annotations"][names.AVOIDED_NODES_ANNOTATION] = ",".join(job.nodes_to_avoid)
     if "finalizers" in theirs:
         ours["finalizers"] = theirs["finalizers"]
     return {"apiVersion": "v1", "kind": "Pod", "metadata": ours, "spec": spec}
 
 
-def first_host_name(job: TrainingJob) -> str:
+def host_name(job: TrainingJob, host: int) -> str:
     subdomain = job.spec.template.spec.subdomain or job.metadata.name
-    return f"{names.hostname(job.metadata.name, 0)}.{subdomain}"
+    return f"{names.hostname(job.metadata.name, host)}.{subdomain}"
+
+
+def is_found_by_name(job: TrainingJob) -> bool:
+    """Whether the trainer looks hosts up in DNS, and not by the address that it is given."""
+    spec = job.spec
+    text = " ".join([*spec.words, *(each.value or "" for each in spec.trainer.env or [])])
+    subdomain = re.escape(spec.template.spec.subdomain or job.metadata.name)
+    # torchrun's c10d rendezvous passes rank 0's hostname round.
+    return re.search(rf"[\d)}}]\.{subdomain}\b|-0\.\$|\bc10d\b", text) is not None
 
 
 def _wrap(spec: Json, trainer: Json) -> None:
@@ -77,6 +88,8 @@ def _wrap(spec: Json, trainer: Json) -> None:
     trainer["env"].append({"name": layout.SHARED_DIR, "value": sidecar.SHARED_DIR})
     address = {"fieldRef": {"apiVersion": "v1", "fieldPath": "status.podIP"}}
     trainer["env"].append({"name": layout.POD_ADDRESS, "valueFrom": address})
+    if any(each.get("name") == names.SHM_VOLUME for each in trainer["volumeMounts"]):
+        trainer["env"].append({"name": layout.OWN_SHARED_MEMORY, "value": "/dev/shm"})
     kinds = {"network": spec.get("hostNetwork"), "processes": spec.get("hostPID")}
     if shared := ",".join(kind for kind, is_shared in kinds.items() if is_shared):
         trainer["env"].append({"name": layout.NODE_NAMESPACES, "value": shared})
@@ -88,6 +101,17 @@ def _add_shared_memory(spec: Json, trainer: Json) -> None:
     if not mounted & {"/dev/shm", "/dev"} and not spec.get("hostIPC"):
         spec["volumes"].append({"name": names.SHM_VOLUME, "emptyDir": {"medium": "Memory"}})
         trainer["volumeMounts"].append({"name": names.SHM_VOLUME, "mountPath": "/dev/shm"})
+
+
+def _declare_ports(spec: Json, trainer: Json, first: int) -> None:
+    """So that the scheduler keeps two gangs' rendezvous off one node's network."""
+    theirs = [each for c in spec["containers"] for each in c.get("ports", [])]
+    taken = {each.get("containerPort") for each in theirs if isinstance(each, dict)}
+    trainer["ports"] = trainer.get("ports", []) + [
+        {"containerPort": port, "hostPort": port}
+        for port in range(first, first + names.RENDEZVOUS_PORTS)
+        if port not in taken
+    ]
 
 
 def _avoid_nodes(spec: Json, nodes: Sequence[str]) -> None:

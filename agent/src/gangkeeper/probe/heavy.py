@@ -1,0 +1,91 @@
+"""Lists the heavy modules that the command imports, so that a parked interpreter can too."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+
+from gangkeeper import layout
+
+# Named one by one: nothing tells the user's own installed package from somebody else's, and some
+# libraries take an accelerator as they are imported.
+PACKAGES = frozenset(
+    [
+        "accelerate",
+        "datasets",
+        "diffusers",
+        "einops",
+        "flax",
+        "functorch",
+        "huggingface_hub",
+        "jax",
+        "jaxlib",
+        "lightning",
+        "lightning_fabric",
+        "matplotlib",
+        "networkx",
+        "numpy",
+        "optax",
+        "pandas",
+        "peft",
+        "PIL",
+        "pyarrow",
+        "pytorch_lightning",
+        "safetensors",
+        "scipy",
+        "sklearn",
+        "sympy",
+        "tensorboard",
+        "timm",
+        "tokenizers",
+        "torch",
+        "torchaudio",
+        "torchdata",
+        "torchmetrics",
+        "torchvision",
+        "transformers",
+        "wandb",
+    ]
+)
+
+
+def list_imports() -> None:
+    if str(os.getppid()) == os.environ.get(layout.LAUNCHER_PID):
+        sys.meta_path.insert(0, _Lister(os.environ[layout.IMPORTS_FILE]))
+
+
+class _Lister:
+    """Writes a line for each: its name, and the variables that have changed since the last.
+
+    Programs set variables before an import for the library to read, so the order matters.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._pid = os.getpid()
+        self._listed: set[str] = set()
+        self._variables = _variables().copy()
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name.partition(".")[0] not in PACKAGES or name in self._listed:
+            return
+        self._listed.add(name)
+        with contextlib.suppress(Exception):
+            if os.getpid() == self._pid:
+                with open(self._path, "a") as file:
+                    file.write(json.dumps([name, self._changes()]) + "\n")
+
+    def _changes(self) -> dict[str, str | None]:
+        before, now = self._variables, _variables()
+        if now == before:
+            return {}
+        self._variables = now.copy()
+        names = (os.fsdecode(k) for k in {*before, *now} if before.get(k) != now.get(k))
+        return {name: os.environ.get(name) for name in names}
+
+
+def _variables() -> dict[bytes, bytes]:
+    """The dictionary behind os.environ, which is a hundred times quicker to compare."""
+    return getattr(os.environ, "_data", {})

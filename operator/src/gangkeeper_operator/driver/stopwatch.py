@@ -1,0 +1,23 @@
+"""Times the operator's part of a restart, for its log."""
+
+from gangkeeper_operator.api.protocol import Mode
+from gangkeeper_operator.api.status import Stage
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._began: dict[str, float] = {}
+
+    def note(self, stage: Stage, mode: Mode, now: float) -> str | None:
+        """Returns the times once, when the gang is launched again."""
+        if stage == "Stopping":
+            self._began.setdefault("dump" if mode == "Hold" else "stop", now)
+        elif stage == "Assembling" and self._began:
+            self._began.setdefault("barrier", now)
+        elif self._began:
+            began, self._began = self._began, {}
+            ends = [*began.values(), now][1:]
+            parts = zip(began.items(), ends, strict=True)
+            if stage == "Launched":
+                return ", ".join(f"{name} {end - start:.3f} s" for (name, start), end in parts)
+        return None

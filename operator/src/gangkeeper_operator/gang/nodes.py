@@ -1,0 +1,35 @@
+"""Which nodes a job keeps off. They are never cordoned or labelled: others may do well there."""
+
+from gangkeeper_operator.api.status import MAX_AVOIDED_NODES
+from gangkeeper_operator.gang.observations import Pod
+from gangkeeper_operator.gang.turn import Turn
+
+# By now Kubernetes has tainted a node that is really dead, so it is safe to stop avoiding it.
+AVOIDANCE_SECONDS = 90
+
+
+def blame(turn: Turn, node: str) -> None:
+    counts = dict(turn.status.blamed_nodes)
+    count = counts.pop(node, 0) + 1
+    if count < turn.spec.restart.replace_host_after:
+        counts[node] = count
+    else:
+        turn.avoid(node)
+        turn.announce("NodeAvoided", f"leaving node {node}, blamed {count} times", warning=True)
+    turn.status.blamed_nodes = dict(list(counts.items())[-MAX_AVOIDED_NODES:])
+
+
+def is_misplaced(turn: Turn, pod: Pod) -> bool:
+    """Whether it is on a node to avoid, or waits under rules that no longer hold."""
+    if is_crowded_out(turn, pod):
+        patience = min(AVOIDANCE_SECONDS, turn.limits.assembly_seconds / 2)
+        if turn.held_for(("unschedulable", pod.uid)) >= patience:
+            nodes = ", ".join(turn.status.avoided_nodes)
+            turn.announce("AvoidanceLifted", f"no other node fits; trying these again: {nodes}")
+            turn.status.avoided_nodes = []
+    avoided = turn.job.model_copy(update={"status": turn.status}).nodes_to_avoid
+    return pod.node in avoided or (not pod.scheduled and not pod.avoids.issubset(avoided))
+
+
+def is_crowded_out(turn: Turn, pod: Pod) -> bool:
+    return pod.unschedulable and not pod.avoids.isdisjoint(turn.status.avoided_nodes)

@@ -1,0 +1,135 @@
+"""The restart policy: what a fault costs the job, and when the job has had enough."""
+
+import zlib
+
+from gangkeeper_operator.api.base import seconds_of, timestamp
+from gangkeeper_operator.api.spec import RestartRule
+from gangkeeper_operator.api.status import Action, Incident, RecentRestarts
+from gangkeeper_operator.gang import nodes
+from gangkeeper_operator.gang.faults import Fault
+from gangkeeper_operator.gang.hosts import latest_step
+from gangkeeper_operator.gang.turn import Turn
+
+COUNTED = ("Restart", "Recreate")
+PLANNED = ("Disrupted", "Requested")
+# These say nothing of whether the program can get anywhere.
+_NOT_THE_JOBS_DOING = (*PLANNED, "AssemblyTimeout")
+_MAX_BACKOFF_SECONDS = 300
+_MAX_LISTED_RESTARTS = 100
+
+
+def rule_for(turn: Turn, fault: Fault) -> Action | None:
+    rules = turn.spec.restart.rules or []
+    return next((rule.action for rule in rules if _matches(rule, fault)), None)
+
+
+def judge(turn: Turn, fault: Fault, attempt: int) -> tuple[Action, str | None]:
+    """The action and, with Fail, the reason that the job fails for."""
+    restart = turn.spec.restart
+    is_free = fault.reason in (*_NOT_THE_JOBS_DOING, "HostLost")
+    action = rule_for(turn, fault) or ("RestartUncounted" if is_free else "Restart")
+    if action == "Fail":
+        return action, "FailedByRule"
+    if action in COUNTED and restarts_in_window(turn) >= restart.max_restarts:
+        return "Fail", "RestartLimitReached"
+    is_futile = _is_futile(turn, fault.reason, attempt)
+    if is_futile and turn.status.restarts_without_progress >= restart.max_without_progress:
+        return "Fail", "NoProgressAcrossRestarts"
+    return action, None
+
+
+def explain(turn: Turn, fail_reason: str | None) -> str:
+    restart = turn.spec.restart
+    if fail_reason == "RestartLimitReached":
+        return f"it has used its {restart.max_restarts} restarts in {restart.window_seconds} s"
+    if fail_reason == "NoProgressAcrossRestarts":
+        count = turn.status.restarts_without_progress + 1
+        return f"{count} attempts in a row reached no new step or checkpoint"
+    return "a rule says to fail"
+
+
+def restarts_in_window(turn: Turn) -> int:
+    return sum(each.count for each in _recent(turn))
+
+
+def settle(turn: Turn, incident: Incident) -> None:
+    """Enters the incident in the books, once no better account of it can turn up."""
+    status = turn.status
+    if incident.action in COUNTED:
+        latest = RecentRestarts(time=incident.detect_time, count=1)
+        status.recent_restarts = _bounded([*_recent(turn), latest])
+    # Steps may have followed the fault, and the host that showed them may be gone.
+    steps = (status.furthest_step, incident.step, latest_step(turn.hosts))
+    status.furthest_step = max((step for step in steps if step is not None), default=None)
+    if incident.reason == "AssemblyTimeout":
+        # Long enough for a rival gang, which holds the other nodes, to take these.
+        back_off(turn, max(4, turn.limits.assembly_seconds / 10))
+    elif _is_futile(turn, incident.reason, incident.attempt):
+        status.restarts_without_progress += 1
+        if status.restarts_without_progress > 1:
+            back_off(turn, 2 ** min(status.restarts_without_progress - 1, 16))
+    if incident.node and incident.reason not in (*_NOT_THE_JOBS_DOING, "HostLost"):
+        nodes.blame(turn, incident.node)
+
+
+def back_off(turn: Turn, seconds: float) -> None:
+    """With jitter that differs between jobs and attempts, so that rivals fall out of step."""
+    seed = f"{turn.job.metadata.uid} {turn.job.title} {turn.status.attempt}".encode()
+    jitter = 0.5 + zlib.crc32(seed) / 2**33
+    # A timestamp drops the fraction of a second.
+    turn.status.backoff_until = timestamp(
+        turn.now + min(seconds, _MAX_BACKOFF_SECONDS) * jitter + 1
+    )
+
+
+def note_progress(turn: Turn, attempt: int) -> None:
+    status = turn.status
+    if (
+        status.progressed_attempt != attempt
+        and status.fail_reason is None
+        and _has_progressed(turn)
+    ):
+        status.progressed_attempt, status.restarts_without_progress = attempt, 0
+
+
+def _has_progressed(turn: Turn) -> bool:
+    runs = [host.run for host in turn.hosts if host.run]
+    if any(run.saved for run in runs):
+        return True
+    numbered = [run for run in runs if run.step is not None]
+    if not numbered:
+        # With no steps to show, outliving the time that is allowed for start-up has to do.
+        launched_at = seconds_of(turn.status.launch_time or timestamp(turn.now))
+        expects_steps = any(run.expects_steps for run in runs)
+        return not expects_steps and turn.now - launched_at > turn.limits.startup_seconds
+    best = max(numbered, key=lambda run: (run.step_authority, run.step))
+    furthest = turn.status.furthest_step
+    # Counts of different attempts can't be compared, so any step may be a new one.
+    return best.step_is_count or furthest is None or (best.step or 0) > furthest
+
+
+def _is_futile(turn: Turn, reason: str, attempt: int) -> bool:
+    return reason not in _NOT_THE_JOBS_DOING and turn.status.progressed_attempt != attempt
+
+
+def _matches(rule: RestartRule, fault: Fault) -> bool:
+    code = fault.exit_code
+    return (
+        (rule.reasons is None or fault.reason in rule.reasons)
+        and (rule.exit_codes is None or code in rule.exit_codes)
+        and (rule.exit_codes_not_in is None or code not in (None, *rule.exit_codes_not_in))
+    )
+
+
+def _recent(turn: Turn) -> list[RecentRestarts]:
+    start = timestamp(turn.now - turn.spec.restart.window_seconds)
+    return [each for each in turn.status.recent_restarts if each.time > start]
+
+
+def _bounded(restarts: list[RecentRestarts]) -> list[RecentRestarts]:
+    """Merges the two smallest neighbours. The later then expires early, never late."""
+    if len(restarts) > _MAX_LISTED_RESTARTS:
+        at = min(range(len(restarts) - 1), key=lambda i: restarts[i].count + restarts[i + 1].count)
+        count = restarts[at].count + restarts[at + 1].count
+        restarts[at : at + 2] = [RecentRestarts(time=restarts[at].time, count=count)]
+    return restarts

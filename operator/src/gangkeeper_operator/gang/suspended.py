@@ -1,0 +1,60 @@
+"""A job with no pods, on purpose. Only here may the gang's shape change."""
+
+import hashlib
+import json
+
+from gangkeeper_operator.api import rules
+from gangkeeper_operator.api.base import seconds_of
+from gangkeeper_operator.gang.turn import Turn
+
+
+def enter_if_asked(turn: Turn) -> None:
+    """An attempt that is being stopped is classified first."""
+    status = turn.status
+    if status.stage in ("Assembling", "Launched") and (turn.spec.suspend or _was_reshaped(turn)):
+        status.stage, status.state = "Suspended", "Suspended"
+        status.pending_evidence = status.backoff_until = status.succeeded_hosts = None
+        turn.announce("Suspended", "stopping the gang and deleting its pods")
+    if status.stage != "Stopping":
+        status.observed_generation = turn.job.metadata.generation or 0
+
+
+def advance(turn: Turn) -> None:
+    status = turn.status
+    for pod in turn.pods:
+        turn.remove(pod, turn.spec.termination_grace_seconds)
+    known = status.condition("Suspended")
+    if turn.pods or turn.spec.suspend or known is None or known.status != "True":
+        message = (
+            f"waiting for {len(turn.pods)} pods to go" if turn.pods else "spec.suspend is true"
+        )
+        turn.set_condition("Suspended", True, "Suspended", message)
+        turn.set_condition("Running", False, "Suspended", message)
+        return
+    status.suspended_seconds += max(0, int(turn.now - seconds_of(known.last_transition_time)))
+    status.attempt += status.launch_time is not None
+    status.stage, status.launch_time, status.restarts_without_progress = "Assembling", None, 0
+    if status.shape != _shape(turn):
+        # What was learnt was of another program, or of another image.
+        status.shape, status.furthest_step = _shape(turn), None
+        status.longest_gaps = {k: v for k, v in status.longest_gaps.items() if v}
+        status.conditions = [each for each in status.conditions if each.type != "Instrumented"]
+    turn.set_condition("Suspended", False, "Resumed", "spec.suspend is false")
+    turn.announce("Resumed", f"assembling attempt {status.attempt}")
+
+
+def _was_reshaped(turn: Turn) -> bool:
+    """Suspended, edited and resumed, all before we looked. That takes two edits at least."""
+    status = turn.status
+    edits = (turn.job.metadata.generation or 0) - status.observed_generation
+    if status.shape is not None and edits >= 2:
+        return status.shape != _shape(turn)
+    if status.shape is None or edits or turn.is_new("shape"):
+        status.shape = _shape(turn)  # A later release may have added a field with a default.
+    return False
+
+
+def _shape(turn: Turn) -> str:
+    spec = turn.spec.to_json()
+    text = json.dumps([spec.get(field) for field in rules.IMMUTABLE_FIELDS], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
