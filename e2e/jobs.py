@@ -1,5 +1,6 @@
 """TrainingJobs and their operator, as tests, benchmarks and the demo handle them."""
 
+import json
 import re
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -27,6 +28,9 @@ class Job:
 
     def kubectl(self, *arguments, **options):
         return self.cluster.kubectl(f"--namespace={self.namespace}", *arguments, **options)
+
+    def patch(self, **spec):
+        self.kubectl("patch", "tj", self.name, "--type=merge", "-p", json.dumps({"spec": spec}))
 
     def status(self):
         return self.cluster.get("tj", self.name, self.namespace).get("status", {})

@@ -25,7 +25,9 @@ def test_a_sleeping_rank_costs_one_restart_in_the_same_pods(
     cluster, namespace, trainers, shared, undisturbed_weights
 ):
     template = trainers.template([*EXAMPLE, *SHARED, "--stall-at=130"], shared=shared)
-    job = Job(cluster, namespace).apply(template, timeouts={"stallSeconds": 5})
+    job = Job(cluster, namespace).apply(
+        template, timeouts={"stallSeconds": 5}, restart={"strategy": "Warm"}
+    )
     job.wait_until("Running")
     pods = {pod["metadata"]["uid"] for pod in job.pods()}
 
@@ -46,6 +48,7 @@ def test_a_sleeping_rank_costs_one_restart_in_the_same_pods(
     assert evidence["metadata"]["ownerReferences"][0]["kind"] == "TrainingJob"
     assert incident["detectTime"] < incident["resumeTime"]
     assert condition(status, "Instrumented")["status"] == "True"
+    assert condition(status, "Warm")["status"] != "False"
     assert "resumed from step 100" in job.logs(0)
     assert final_weights(job.logs(0)) == undisturbed_weights
     job.wait_for_no_live_pod()
@@ -110,7 +113,7 @@ def test_a_frozen_node_is_left_before_kubernetes_notices_and_does_no_harm_when_i
 
 
 def test_a_healthy_job_outlives_its_operator(cluster, namespace, trainers, undisturbed_weights):
-    template = trainers.template([*EXAMPLE, *PRIVATE, "--read-seconds=0.15"])
+    template = trainers.template([*EXAMPLE, *PRIVATE, "--read-seconds=0.1"])
     # Limits far shorter than the operator's absence.
     job = Job(cluster, namespace).apply(
         template, timeouts={"stallSeconds": 3}, heartbeat={"periodSeconds": 1, "maxMissed": 3}

@@ -1,7 +1,9 @@
 """The harness's own cluster, whose nodes can be reached into and broken."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from e2e.harness import network, node, paths
 from e2e.harness.cluster import Cluster, Object
@@ -60,6 +62,23 @@ class LocalCluster(Cluster):
             timeout=120,
         )
         self._disturbed = False
+
+    @contextmanager
+    def advertising(self, resource: str, counts: Mapping[str, int]) -> Iterator[None]:
+        """Give nodes an extended resource, as a device plugin would."""
+
+        def patch(name: str, count: str | None) -> None:
+            status = {"capacity": {resource: count}, "allocatable": {resource: count}}
+            body = json.dumps({"status": status})
+            self.kubectl("patch", "node", name, "--subresource=status", "--type=merge", "-p", body)
+
+        try:
+            for name, count in counts.items():
+                patch(name, str(count))
+            yield
+        finally:
+            for name in counts:
+                patch(name, None)
 
     def load(self, image: Image) -> str:
         """Make an image available on every node, and return the reference that pods use."""

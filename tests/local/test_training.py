@@ -16,11 +16,14 @@ def test_the_example_ends_on_the_same_weights_after_a_stall(run):
     command = ["python", EXAMPLE, "--checkpoint-dir=.", "--steps=60"]
     calm = run(manifest(command=command))
     assert calm.status()["incidents"] == []
-    stalled = run(manifest(command=[*command, "--stall-at=55"], timeouts={"stallSeconds": 3}))
+    # As two ranks of one host, and with parked interpreters.
+    shape = {"hosts": 1, "processesPerHost": 2, "launch": "PerProcess"}
+    limits = {"timeouts": {"stallSeconds": 3}, "restart": {"strategy": "Warm"}}
+    stalled = run(manifest(command=[*command, "--stall-at=55"], **shape, **limits))
 
     (incident,) = stalled.status()["incidents"]
 
-    assert (incident["reason"], incident["host"], incident["step"]) == ("Stalled", 1, 54)
+    assert (incident["reason"], incident["rank"], incident["step"]) == ("Stalled", 1, 54)
     assert "resumed from step 50" in stalled.log
     assert len({re.search(r"final weights \w+", each.log)[0] for each in (calm, stalled)}) == 1
 

@@ -85,7 +85,13 @@ def record_exit(directory: str, pid: int, wait_status: int) -> None:
     try:
         if os.pread(descriptor, 8, ENDED_AT * 8) == bytes(8):
             os.pwrite(descriptor, struct.pack("d", time.monotonic()), ENDED_AT * 8)
-        os.pwrite(descriptor, struct.pack("d", exit_code(wait_status) + 1), EXIT_CODE_PLUS_ONE * 8)
+        # One that had raised, and was then killed, failed of what it raised.
+        (earlier,) = struct.unpack(
+            "d", os.pread(descriptor, 8, EXIT_CODE_PLUS_ONE * 8).ljust(8, b"\0")
+        )
+        if earlier <= 1 or not os.WIFSIGNALED(wait_status):
+            code = struct.pack("d", exit_code(wait_status) + 1)
+            os.pwrite(descriptor, code, EXIT_CODE_PLUS_ONE * 8)
     finally:
         os.close(descriptor)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import re
 import signal
@@ -35,7 +36,7 @@ class Collection:
         for rank in ranks:
             path = os.path.join(slots, f"{rank.pid}{slot.STACKS_SUFFIX}")
             # Without a handler, as after an exec, the signal would kill it.
-            if rank.alive and procfs.catches(rank.pid, slot.STACKS_SIGNAL):
+            if rank.ended_at == math.inf and procfs.catches(rank.pid, slot.STACKS_SIGNAL):
                 with contextlib.suppress(OSError):
                     self._files.append((rank, path, os.path.getsize(path)))
                     if gently and rank.is_sampled(now):

@@ -166,8 +166,12 @@ class Launcher:
     def _final_exit_code(self) -> int:
         """Never 0 unless the command succeeded by itself."""
         attempt = self._attempt
-        if attempt is not None and (attempt.own_exit_code == 0 or attempt.family.exit_code):
-            return attempt.family.exit_code or 0
+        if attempt is not None:
+            rank = attempt.ranks.first_failed()
+            if attempt.own_exit_code is None and rank is not None and rank.exit_code:
+                return rank.exit_code
+            if attempt.own_exit_code == 0 or attempt.family.exit_code:
+                return attempt.family.exit_code or 0
         return 128 + signal.SIGTERM
 
 

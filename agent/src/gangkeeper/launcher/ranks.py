@@ -86,7 +86,8 @@ class Rank:
         return self.is_sampled(now) and self.facts.get("waiting") is True
 
     def has_finished_failing(self, now: float) -> bool:
-        return not self.alive or now - self.ended_at > _EXIT_SECONDS
+        has_left = not self.alive or self.facts.get("hasLeft") is True
+        return has_left or now - self.ended_at > _EXIT_SECONDS
 
     def refresh(self, directory: str, now: float) -> None:
         if not self.alive and self.exit_code is not None and now - self.ended_at > 60:

@@ -11,6 +11,7 @@ from gangkeeper import layout
 
 def record_exits(directory: str) -> None:
     os.waitpid = _RecordingWaitpid(directory)
+    atexit.register(_after_the_programs_handlers)
     atexit.register(_mark_crash, f"{directory}/{layout.CRASH_MARK}")
 
 
@@ -23,6 +24,11 @@ def is_under_shell() -> bool:
         return "python" not in os.path.basename(os.readlink(f"/proc/{parent}/exe"))
     except OSError:
         return False
+
+
+def _after_the_programs_handlers() -> None:
+    if rank := sys.modules.get("gangkeeper.probe.rank"):
+        rank.leave()
 
 
 def _mark_crash(path: str) -> None:

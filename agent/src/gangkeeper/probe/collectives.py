@@ -50,7 +50,10 @@ class Sampler:
         groups = {self._key(group): count for group, count in sequences.items()}
         moved, self._counters = (groups, recorded) != self._counters, (groups, recorded)
         if moved:
-            rank.cells[slot.ADVANCED_AT] = time.monotonic()
+            # It moved at some time since the last sample. A step in between is the best guess.
+            stepped_at = rank.cells[slot.STEPPED_AT]
+            is_recent = stepped_at > rank.cells[slot.SAMPLED_AT]
+            rank.cells[slot.ADVANCED_AT] = stepped_at if is_recent else time.monotonic()
             rank.cells[slot.ADVANCES] += 1
             rank.facts["groups"] = groups
             if (world := self._world.default_pg) is not None:

@@ -9,7 +9,9 @@ import contextlib
 import datetime
 import functools
 import os
+import socket
 import sys
+import time
 
 from gangkeeper import layout, probe, slot
 from gangkeeper.probe import collectives, imports, rank
@@ -18,6 +20,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
+
+_LISTENER_SECONDS = 2
 
 _tried: set[str] = set()
 
@@ -72,11 +76,25 @@ def _hook_collectives(c10d: Any) -> None:
     def join(*args: Any, **kwargs: Any) -> None:
         timeout = next((a for a in (*args, *kwargs.values()) if hasattr(a, "total_seconds")), None)
         rank.claim(member=True, timeout=(timeout and timeout.total_seconds()) or None)
+        method = kwargs.get("init_method", args[1] if len(args) > 1 else None)
+        if method in (None, "env://") and kwargs.get("store") is None:
+            _await_listener(kwargs.get("rank", os.environ["RANK"]))
 
     set_default_timeout()
     imports.on_unpark.append(set_default_timeout)
     _before(c10d, "init_process_group", join)
     rank.samplers["collectives"] = collectives.Sampler(c10d)
+
+
+def _await_listener(own_rank: object) -> None:
+    """A rank that finds rank 0 not listening yet would sleep for a second or more."""
+    address = (os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
+    deadline = time.monotonic() + _LISTENER_SECONDS
+    while str(own_rank) != "0" and time.monotonic() < deadline:
+        with contextlib.suppress(ConnectionRefusedError):
+            socket.create_connection(address, _LISTENER_SECONDS).close()
+            return
+        time.sleep(0.01)
 
 
 class _CompiledStep:

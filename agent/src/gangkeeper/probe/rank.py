@@ -162,6 +162,17 @@ def switch_off(signal: str, why: str) -> None:
     _switched_off[signal] = why[:200]
 
 
+def leave() -> None:
+    """Only the interpreter's teardown remains. With torch it takes a second, of the whole gang."""
+    if _current is not None and _current.cells[slot.EXIT_CODE_PLUS_ONE] > 1:
+        with contextlib.suppress(Exception):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            _current.facts["hasLeft"] = True
+            _current.publish()
+            os.kill(int(os.environ[layout.LAUNCHER_PID]), slot.WAKE_SIGNAL)
+
+
 def _end() -> None:
     if _current is not None:
         with contextlib.suppress(Exception):

@@ -34,7 +34,7 @@ _STAGES = {
 }
 _MODES: dict[Stage, Mode] = {"Launched": "Run", "Finished": "Exit"}
 _MAX_ADDRESSES = 4
-_HURRIED_SECONDS = 0.1
+_HURRIED_SECONDS = 0.05
 _HURRIED_REPORTS_A_SECOND = 2000
 
 
