@@ -928,6 +928,7 @@ spec:
             || size(c.command) == 0 || !(c.command[0].endsWith('torchrun') || c.command[0].endsWith('deepspeed')
             || c.command[0].endsWith('accelerate') || c.command[0].endsWith('mpirun') || c.command[0].endsWith('mpiexec')
             || c.command[0].endsWith('ft_launcher') || (size(c.command) > 2 && (c.command[2] == 'torch.distributed.run'
-            || c.command[2] == 'torch.distributed.launch'))))
+            || c.command[2] == 'torch.distributed.launch' || c.command[2] == 'accelerate.commands.launch'
+            || c.command[2] == 'deepspeed.launcher.runner'))))
           message: 'spec.launch: PerProcess starts each rank itself, so `command` must be the training
             program and not a launcher such as torchrun; use `python train.py`, or launch: PerHost'

@@ -59,7 +59,13 @@ class Job:
         return self.pods(host)[0]["metadata"]["name"]
 
     def logs(self, host):
-        return self.kubectl("logs", self.pod_name(host), check=False).stdout
+        """A short job can end before Kubernetes knows that its container has started."""
+
+        def read():
+            result = self.kubectl("logs", self.pod_name(host), check=False)
+            return [result.stdout] if result.returncode == 0 else None
+
+        return self.cluster.wait_for(read, f"the log of host {host}", 120)[0]
 
     def wait_for_log(self, host, text, timeout=120):
         return self.cluster.wait_for(lambda: text in self.logs(host), f"{text!r} logged", timeout)

@@ -1,7 +1,4 @@
-"""What goes wrong for people in the field, where it concerns Kubernetes.
-
-The cases that are not here have their tests beside the feature: docs/restarts.md has the list.
-"""
+"""What goes wrong for people in the field, where it concerns Kubernetes."""
 
 import json
 
@@ -205,13 +202,13 @@ def test_a_bad_node_is_left_after_two_faults_within_the_users_own_affinity(job, 
 def test_a_pod_that_the_kubelet_turns_away_is_no_restart(job, trainers):
     template = trainers.template([*LIGHT, "*:*:0"])
     template["spec"]["nodeName"] = job.cluster.list("nodes")[0]["metadata"]["name"]
-    template["spec"]["containers"][0]["resources"] = {"limits": {"example.com/gone": 1}}
-    job.apply(template, hosts=1, restart={"maxRestarts": 0}, activeDeadlineSeconds=4)
+    template["spec"]["containers"][0]["resources"] = {"limits": {"cpu": 9999}}
+    job.apply(template, hosts=1, restart={"maxRestarts": 0}, activeDeadlineSeconds=6)
 
     status = job.wait_until("Failed")
 
     assert (condition(status, "Failed")["reason"], status["incidents"]) == ("DeadlineExceeded", [])
-    assert "example.com/gone" in job.wait_for_event("PodReplaced")[0]["message"]
+    assert "OutOfcpu" in job.wait_for_event("PodReplaced")[0]["message"]
 
 
 def test_finished_work_is_not_run_again_and_goes_after_its_ttl(job, trainers):

@@ -8,6 +8,7 @@ from gangkeeper import layout
 
 PYTHON = (sys.executable, "-c")
 RANK = "import gangkeeper, os, subprocess, sys; gangkeeper.step(1)\n"
+PHASE = "import gangkeeper\nwith gangkeeper.phase('a'): pass"
 PER_PROCESS = {layout.PROCESSES: "3", "GANGKEEPER_HOST": "2"}
 
 
@@ -36,8 +37,27 @@ def test_a_script_cannot_hide_a_ranks_failure(launch, ending, code):
     assert (failure["rank"], failure["exitCode"]) == (4, code)
 
 
-def test_nor_a_crash_before_the_program_was_a_rank(launch):
-    assert failure_under_a_script(launch, "import no_such_module")["exitCode"] == 1
+@pytest.mark.parametrize(
+    ("programs", "code"),
+    [
+        (["import no_such_module"], 1),
+        (["import sys; sys.modules['torch'] = sys; sys.exit(2)"], 2),
+        ([PHASE, "import no_such_module"], 1),
+        ([RANK + "sys.exit(7)", PHASE], 7),
+    ],
+    ids=["import", "bad flag", "after a preparation", "before an evaluation"],
+)
+def test_nor_one_of_a_program_that_is_no_rank_yet_or_not_the_last(launch, programs, code):
+    assert failure_under_a_script(launch, *programs)["exitCode"] == code
+
+
+def test_nor_one_of_a_copy_that_starts_late(launch):
+    script = '[ $RANK = 6 ] || sleep 0.5; "$0" -c "$1"; echo done'
+    program = RANK + "sys.exit(42 * (os.environ['RANK'] == '8'))"
+    host = launch("sh", "-c", script, sys.executable, program, env=PER_PROCESS)
+    host.desire(0)
+    failure = host.run_report(lambda run: run["exitCode"] == 0)["failure"]
+    assert (failure["rank"], failure["exitCode"], failure["decisive"]) == (8, 42, True)
 
 
 @pytest.mark.parametrize(
@@ -50,8 +70,20 @@ def test_nor_a_crash_before_the_program_was_a_rank(launch):
         [RANK + f"subprocess.run([sys.executable, '-c', {RANK + 'sys.exit(6)'!r}])"],
         ["import no_such_module", "pass"],
         [RANK + "sys.exit(7)", RANK],
+        [RANK, "import no_such_module"],
+        ["raise SystemExit(1)"],
     ],
-    ids=["caught", "_exit", "exec", "fork", "helper", "optional import", "second try"],
+    ids=[
+        "caught",
+        "_exit",
+        "exec",
+        "fork",
+        "helper",
+        "optional import",
+        "second try",
+        "report",
+        "answer",
+    ],
 )
 def test_what_the_program_expects_is_no_failure(launch, programs):
     assert failure_under_a_script(launch, *programs) is None

@@ -104,3 +104,13 @@ def test_another_kind_of_command_says_why_it_is_cold(launch, command):
     host = launch(*command)
     host.desire(0, park=True)
     assert "can be parked" in host.report(lambda report: report["coldReason"])["coldReason"]
+
+
+def test_a_fork_that_the_program_puts_on_the_path_is_not_swapped_for_the_installed_one(
+    launch, env, shared
+):
+    (shared / "vendor").mkdir()
+    (shared / "vendor" / "einops.py").write_text(PACKAGE)
+    (shared / "train.py").write_text("import sys; sys.path.insert(0, 'vendor')" + PROGRAM)
+    cold, warm = facts_of(launch(sys.executable, "train.py", env=env), 2)
+    assert (warm["early"], warm["same"]) == (["optax"], cold["same"])

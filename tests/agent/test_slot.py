@@ -13,7 +13,7 @@ from gangkeeper import slot
 
 
 def test_a_half_written_document_is_not_believed(tmp_path):
-    writer = slot.Writer(str(tmp_path))
+    writer = slot.Writer(str(tmp_path / str(os.getpid())))
     writer.cells[slot.STEPS] = 7
     writer.publish({"rank": 3})
     data = (tmp_path / str(os.getpid())).read_bytes()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gangkeeper_operator.api import commands
 from gangkeeper_operator.gang.observations import Exit, Refusal
 from tests.support.gang import UNSCHEDULABLE, Gang
 
@@ -83,13 +84,15 @@ def test_futile_restarts_back_off_from_the_second_and_end_the_job():
         assert base / 2 - 1 <= seconds - first <= base + 1
 
 
+@pytest.mark.parametrize("is_count", [False, True])
 @pytest.mark.parametrize(("saved", "state"), [(False, "Failed"), (True, "Running")])
-def test_redoing_the_same_steps_is_no_progress_without_a_checkpoint(saved, state):
+def test_redoing_the_same_steps_is_no_progress_without_a_checkpoint(saved, state, is_count):
     gang = Gang.running(restart={"maxWithoutProgress": 2, **ANY_NODE})
     while gang.status.attempt < 6 and gang.status.state != "Failed":
         gang.seconds_until(lambda: gang[1].attempt == gang.status.attempt)
         for host in gang.hosts:
-            host.extras = {"expects_steps": True, "saved": saved}
+            host.extras = {"expects_steps": True, "saved": saved, "step_is_count": is_count}
+        gang.step = 0
         crash(gang)
     assert gang.status.state == state
 
@@ -211,3 +214,60 @@ def test_a_launcher_inside_a_script_is_refused_under_per_process():
     gang = Gang(launch="PerProcess", command=["bash", "-c", "cd /w && X=1 torchrun train.py"])
     gang.tick()
     assert (failure(gang), gang.hosts) == ("InvalidSpec", [])
+
+
+@pytest.mark.parametrize(
+    ("command", "is_launcher"),
+    [
+        (["uv", "run", "torchrun", "a.py"], True),
+        (["env", "A=1", "/bin/torchrun", "a.py"], True),
+        (["python3", "-u", "-m", "accelerate.commands.launch", "a.py"], True),
+        (["bash", "-ec", "pip install \\\n  accelerate\npython a.py"], False),
+        (["python", "a.py", "-c", "deepspeed", "-m", "torch.distributed.run"], False),
+    ],
+)
+def test_a_launcher_is_told_from_a_mention_of_one(command, is_launcher):
+    assert commands.has_launcher(command) == is_launcher
+
+
+def test_a_hang_at_start_up_is_no_progress_however_long_it_took():
+    gang = Gang(timeouts={"startupSeconds": 20}, restart={"maxWithoutProgress": 1, **ANY_NODE})
+    while gang.status.state != "Failed":
+        for host in (each for each in gang.hosts if each.busy):
+            host.doing, host.extras = "collect", {}
+        gang.tick()
+    assert (failure(gang), gang.status.restarts) == ("NoProgressAcrossRestarts", 1)
+
+
+def test_a_late_word_that_fails_the_job_still_stops_the_survivors_gently():
+    gang = Gang.running(restart={"rules": RULES})
+    gang[0].exit(1, gang.now, peer_failed=True)
+    gang.tick()
+    gang[1].exit(42, gang.now - 1)
+    assert gang.seconds_until(lambda: gang.status.state == "Failed") < 3
+    assert (failure(gang), gang.deletions, gang.status.attempt) == ("FailedByRule", [], 0)
+
+
+def test_hosts_that_a_smaller_gang_has_no_place_for_keep_their_grace_period():
+    gang = Gang.running()
+    gang.edit(suspend=True)
+    gang.edit(hosts=1)
+    gang.tick()
+    assert ([grace for _, grace in gang.deletions], len(gang.orders.members)) == ([30] * 3, 3)
+
+
+@pytest.mark.parametrize("edit", [{"suspend": True}, {"activeDeadlineSeconds": 30}])
+def test_work_that_was_finished_while_the_operator_was_away_stays_finished(edit):
+    gang = Gang.running()
+    gang.operator_is_up = False
+    for host in gang.hosts:
+        host.exit(0, gang.now)
+        host.reachable = False
+    gang.run(60)
+    gang.edit(**edit)
+    gang.restart_operator()
+    for host in gang.hosts:
+        gang.run(1)
+        host.reachable = True
+    gang.run(3)
+    assert gang.status.state == "Succeeded"

@@ -54,7 +54,7 @@ class Host:
         self.started_at = self.advanced_at = now
         self.steps, self.cpu_seconds, self.waiting = 0, 0.0, False
         self.phase = self.excused_at = self.stopped_at = self.ended_at = self.wait_share = None
-        self.extras = {"expects_steps": True, "step_is_count": True}  # Other fields of its run.
+        self.extras = {"expects_steps": True}  # Other fields of its run.
 
     def open_phase(self, name, now, timeout=None):
         self.doing, self.phase = "sleep", (name, now, timeout)
@@ -68,6 +68,8 @@ class Host:
         self.failure = (now, peer_failed) if code else None
 
     def obey(self, orders, now):
+        if orders.attempt < self.seen and orders.mode != "Exit":
+            return
         self.seen, self.period, self.evidence = (
             orders.attempt,
             orders.period_seconds,
@@ -149,7 +151,7 @@ class Gang:
     def __init__(self, hosts=3, **spec):
         self.job = TrainingJob.model_validate(manifest(hosts=hosts, **spec))
         self.now = 1_800_000_000.0
-        self.hosts = []
+        self.hosts, self.step = [], 0
         self.operator_is_up, self.is_deleted = True, False
         self.refusal = self.memory = self.orders = None
         self.reports, self.events, self.deletions = {}, [], []
@@ -238,11 +240,12 @@ class Gang:
         assert len({host.attempt for host in running if host.reachable}) <= 1, "attempts met"
         stepping = [host for host in running if host.doing == "step"]
         whole = len(stepping) == self.job.spec.hosts
+        self.step += whole
         for host in running:
             host.waiting = host.doing == "collect" or (host.doing == "step" and not whole)
             host.cpu_seconds += TICK * (host.doing == "work")
             if whole:
-                host.steps += 1
+                host.steps = self.step
                 host.stepped_at = host.advanced_at = self.now
 
     def _act(self, action):

@@ -9,6 +9,7 @@ NODE_NAMESPACES = "GANGKEEPER_NODE_NAMESPACES"
 POD_ADDRESS = "GANGKEEPER_POD_ADDRESS"
 LAUNCHER_PID = "GANGKEEPER_LAUNCHER_PID"
 PROCESSES = "GANGKEEPER_PROCESSES"  # How many copies of the command to start, one for each rank.
+COPY = "GANGKEEPER_COPY"  # Which of those a process descends from.
 OWN_SHARED_MEMORY = "GANGKEEPER_SHARED_MEMORY"  # /dev/shm, if no other pod or container has it.
 IMPORTS_FILE = "GANGKEEPER_IMPORTS"  # Where the command lists its heavy imports.
 # Prefixes. Each such variable holds a word of the command, by index, or another variable's value,
@@ -29,7 +30,7 @@ GO = "go"
 ODD_VARIABLES = "odd-variables"
 
 # Inside an attempt's folder.
-CRASH_MARK = "crashed"
+LAST_EXIT_PREFIX = "last-exit-"
 LOCK_PREFIX = "lock-"
 
 # The name that `ps` shows for the sidecar and the launcher. A script's `pkill python` misses them.

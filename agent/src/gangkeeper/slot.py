@@ -56,8 +56,8 @@ _MAX_DOCUMENT_BYTES = _SIZE - _DOCUMENT_OFFSET - _DOCUMENT_HEAD.size
 
 
 class Writer:
-    def __init__(self, directory: str) -> None:
-        self.path = path = os.path.join(directory, str(os.getpid()))
+    def __init__(self, path: str) -> None:
+        self.path = path
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
         try:
             # Written out, not truncated: a store to a sparse page of a full volume is a SIGBUS.

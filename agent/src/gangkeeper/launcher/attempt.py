@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import sys
 import time
@@ -159,8 +158,8 @@ class Attempt:
             variables = self.copies[family.failed_index or 0].variables
             if layout.PROCESSES in variables:
                 failure["rank"] = int(variables["RANK"])
-        elif code == 0 and not self.ranks.probed and self._last_program_crashed():
-            failure = {"exitCode": 1, "age": age(now, family.exited_at), "decisive": True}
+        elif code == 0 and (hidden := self._hidden_failure()):
+            failure = {"exitCode": hidden, "age": age(now, family.exited_at), "decisive": True}
         else:
             return None
         is_killed = failure["exitCode"] in (_KILLED, None)
@@ -168,5 +167,5 @@ class Attempt:
             failure.update(exitCode=_KILLED, outOfMemory=True)
         return failure
 
-    def _last_program_crashed(self) -> bool:
-        return os.path.exists(os.path.join(self._slots, layout.CRASH_MARK))
+    def _hidden_failure(self) -> int | None:
+        return next(filter(None, map(self.ranks.hidden_failure, range(len(self.copies)))), None)

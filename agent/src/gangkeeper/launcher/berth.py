@@ -27,7 +27,7 @@ class Berth:
 
     def variables(self, index: int, variables: dict[str, str]) -> dict[str, str]:
         listing = {layout.IMPORTS_FILE: self.imports_file(index)} if self.lists_imports else {}
-        return {**environment.with_probe(variables, self.slots), **listing}
+        return {**environment.with_probe(variables, self.slots), layout.COPY: str(index), **listing}
 
     def spawn(
         self, index: int, command: list[str], variables: dict[str, str], keep: Sequence[int] = ()

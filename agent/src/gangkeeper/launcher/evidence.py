@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from gangkeeper import procfs, slot
-from gangkeeper.launcher.ranks import Rank
+from gangkeeper.launcher.rank import Rank
 
 _DEADLINE_SECONDS = 1.0
 _MAX_STACKS, _MAX_FRAMES, _MAX_LINE, _MAX_OTHER_THREADS = 16, 48, 300, 2000

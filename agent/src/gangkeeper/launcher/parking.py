@@ -20,6 +20,8 @@ from gangkeeper.launcher.environment import Copy
 _PYTHON = re.compile(r"(.*/)?python[\d.]*")
 _FLAG = re.compile(r"-[uBObq]+|-[WX].+")
 _BYTES_EACH = 768 << 20  # A generous guess at a parked interpreter, with room to spare.
+_RESERVE_BYTES = 384 << 20  # With less, they give their memory back to the trainer.
+_NO_ROOM = "the container's memory limit leaves no room for parked interpreters"
 
 
 class _Program(NamedTuple):
@@ -94,7 +96,7 @@ class Parking:
         if self._berth is not None or self.cold_reason:
             return
         if memory.headroom() < _BYTES_EACH * len(copies):
-            self.cold_reason = "the container's memory limit leaves no room for parked interpreters"
+            self.cold_reason = _NO_ROOM
             return
         self._berth = berth = Berth(os.path.dirname(running.slots), lists_imports=True)
         try:
@@ -111,6 +113,8 @@ class Parking:
             each.poll()
         if any(each.has_ended for each in self._interpreters):
             self.empty("a parked interpreter has died")
+        elif self._interpreters and memory.headroom() < _RESERVE_BYTES:
+            self.empty(_NO_ROOM)
 
     def release(self, copies: Sequence[Copy]) -> tuple[Berth, list[subprocess.Popen[bytes]]] | None:
         """Turns the parked interpreters into the attempt, even if they are still importing."""

@@ -9,7 +9,8 @@ from typing import Any
 from gangkeeper import slot
 from gangkeeper.launcher.formats import KnownFormats
 from gangkeeper.launcher.patterns import Patterns
-from gangkeeper.launcher.ranks import Rank, Ranks
+from gangkeeper.launcher.rank import Rank
+from gangkeeper.launcher.ranks import Ranks
 
 _KEPT_LINES = 30
 _MAX_RANKS = 128

@@ -1,116 +1,22 @@
-"""What the probes of one attempt have written, gathered for the host."""
+"""The probed processes of one attempt, and which of them the gang depends on."""
 
 from __future__ import annotations
 
 import contextlib
 import math
 import os
-from typing import Any
 
-from gangkeeper import procfs, slot
+from gangkeeper import layout, slot
+from gangkeeper.launcher.rank import JOINING, Rank
 
-# A probe samples four times a second. An older sample means that something holds the GIL.
-_FRESH_SECONDS = 2.0
-# What a rank that has raised gets for its exit handlers, before its failure stops the gang.
-_EXIT_SECONDS = 5.0
 _KEPT_ENDED_HELPERS = 16
-_JOINING = 0.5
-_KILLED = 137
-
-
-class Rank:
-    def __init__(self, pid: int) -> None:
-        self.pid = pid
-        self.cells: tuple[float, ...] = ()
-        self.facts: dict[str, Any] = {}
-        self.gone_at: float | None = None
-        self.stopped_at: float | None = None
-        self.is_helper = False
-        self.descriptor: int | None = None  # Readable once it has ended.
-
-    @property
-    def alive(self) -> bool:
-        return self.gone_at is None
-
-    @property
-    def number(self) -> int | None:
-        return self.facts.get("rank")
-
-    @property
-    def started_at(self) -> float:
-        return self.cells[slot.STARTED_AT]
-
-    @property
-    def ended_at(self) -> float:
-        return self.cells[slot.ENDED_AT] or self.gone_at or math.inf
-
-    @property
-    def exit_code(self) -> int | None:
-        code = int(self.cells[slot.EXIT_CODE_PLUS_ONE]) - 1
-        return code if 0 <= code <= 255 else None
-
-    @property
-    def world(self) -> float:
-        """The size of its process group: 0 with none."""
-        return float(self.facts.get("world", _JOINING)) if self.facts.get("member") is True else 0
-
-    @property
-    def peer_failed(self) -> bool:
-        """It raised of a broken collective, or gave up after a long wait in one."""
-        waited_at = self.cells[slot.LONG_WAIT_AT]
-        gave_up = waited_at > self.cells[slot.STEPPED_AT] and self.ended_at - waited_at < 2
-        return bool(self.cells[slot.PEER_FAILED]) or (
-            gave_up and self.exit_code not in (_KILLED, None)
-        )
-
-    @property
-    def is_under_shell(self) -> bool:
-        return self.facts.get("underShell") is True
-
-    @property
-    def has_failed(self) -> bool:
-        # A shell tells nobody how its child ended. One that ran no exit handler was killed.
-        was_killed = self.is_under_shell and not self.alive and not self.cells[slot.ENDED_AT]
-        return was_killed if self.exit_code is None else self.exit_code != 0
-
-    def close(self) -> None:
-        if self.descriptor is not None:
-            os.close(self.descriptor)
-            self.descriptor = None
-
-    def is_sampled(self, now: float) -> bool:
-        fresh = now - self.cells[slot.SAMPLED_AT] < _FRESH_SECONDS
-        return self.alive and fresh and not self.stopped_at
-
-    def is_waiting(self, now: float) -> bool:
-        return self.is_sampled(now) and self.facts.get("waiting") is True
-
-    def has_finished_failing(self, now: float) -> bool:
-        has_left = not self.alive or self.facts.get("hasLeft") is True
-        return has_left or now - self.ended_at > _EXIT_SECONDS
-
-    def refresh(self, directory: str, now: float) -> None:
-        if not self.alive and self.exit_code is not None and now - self.ended_at > 60:
-            return  # Nobody will write to it again.
-        if self.alive:
-            process = procfs.process(self.pid)
-            if process is None or process.state in "ZX":
-                self.gone_at = now
-            stopped = process is not None and process.state == "T"
-            self.stopped_at = (self.stopped_at or now) if stopped else None
-        if contents := slot.read(os.path.join(directory, str(self.pid))):
-            self.cells, self.facts = contents[0], contents[1] or self.facts
-        if not self.alive:
-            self.close()
-        elif self.descriptor is None and self.is_under_shell:
-            with contextlib.suppress(OSError, AttributeError):
-                self.descriptor = os.pidfd_open(self.pid)
 
 
 class Ranks:
     def __init__(self, directory: str) -> None:
         self._directory = directory
-        self._by_pid: dict[int, Rank] = {}
+        self._known: dict[int, Rank] = {}
+        self._lineages: dict[str, _Lineage] = {}
         self._ended_before_stop: set[int] | None = None
         # Every process with a probe, in the program that is running now. Any may show progress.
         self.probed: list[Rank] = []
@@ -124,19 +30,26 @@ class Ranks:
         with contextlib.suppress(OSError):
             names = os.listdir(self._directory)
         for pid in (int(name) for name in names if name.isascii() and name.isdigit()):
-            rank = self._by_pid.get(pid) or Rank(pid)
+            rank = self._known.get(pid) or Rank(pid)
             rank.refresh(self._directory, now)
-            if rank.cells and rank.started_at and pid not in self._by_pid:
-                steps = (each.cells[slot.FIRST_STEPPED_AT] for each in self.true if each.alive)
-                rank.is_helper = any(0 < at < rank.started_at for at in steps)
-                self._by_pid[pid] = rank
-        self._sort_out()
+            if pid in self._known or not rank.facts:
+                continue
+            self._known[pid] = rank
+            self._lineages.setdefault(str(rank.facts.get("copy")), _Lineage()).add(rank)
+
+        lineages = self._lineages.values()
+        for rank in [rank for each in lineages for rank in each.sort_out()]:
+            del self._known[rank.pid]
+            slot.remove(self._directory, rank.pid)
+        self.probed = [rank for each in lineages for rank in each.probed]
+        self.true = [rank for each in lineages for rank in each.true]
+        self.renewed_at = max((each.renewed_at for each in lineages), default=0.0)
 
     def descriptors(self) -> list[int]:
         return [rank.descriptor for rank in self.true if rank.descriptor is not None]
 
     def close(self) -> None:
-        for rank in self._by_pid.values():
+        for rank in self._known.values():
             rank.close()
 
     def note_stop(self, now: float) -> None:
@@ -158,30 +71,67 @@ class Ranks:
         ]
         return min(failed, key=lambda r: (r.peer_failed, r.ended_at), default=None)
 
-    def _sort_out(self) -> None:
+    def hidden_failure(self, copy: int) -> int | None:
+        """For a script that has exited with 0: the code of an earlier or unprobed failure."""
+        lineage = self._lineages.get(str(copy), _Lineage())
+        if lineage.unmended is not None:
+            return lineage.unmended.exit_code or 1
+        last = slot.read(os.path.join(self._directory, f"{layout.LAST_EXIT_PREFIX}{copy}"))
+        code = int(last[0][slot.EXIT_CODE_PLUS_ONE]) - 1 if last else 0
+        # After training, a report or an upload may fail if the script says so.
+        return code if 0 < code < 256 and not lineage.has_trained else None
+
+
+class _Lineage:
+    """The probed processes that descend from one copy of the command."""
+
+    def __init__(self) -> None:
+        self.probed: list[Rank] = []
+        self.true: list[Rank] = []
+        self.renewed_at = 0.0
+        self.has_trained = False
+        self.unmended: Rank | None = None  # It failed in training, and nothing has trained since.
+        self._all: list[Rank] = []
+
+    def add(self, rank: Rank) -> None:
+        steps = (each.cells[slot.FIRST_STEPPED_AT] for each in self.true if each.alive)
+        rank.is_helper = any(0 < at < rank.started_at for at in steps)
+        self._all = sorted([*self._all, rank], key=lambda each: each.started_at)
+
+    def sort_out(self) -> list[Rank]:
         """Tells ranks from helpers, whose exits are the program's own business.
 
-        A helper starts once training is under way, repeats an earlier rank's number, or is
-        in another process group than the one that steps, or else than the largest.
+        A helper starts once training is under way, repeats an earlier rank's number, or is in
+        another process group than the one that steps, or else than the largest.
+        Returns those to forget, or a program that starts helpers for weeks would fill the volume.
         """
-        probed = sorted(self._by_pid.values(), key=lambda rank: rank.started_at)
-        if self.true and not any(rank.alive for rank in self.true):
+        self._choose()
+        while self.true and not any(rank.alive for rank in self.true):
             # As in `python prepare.py && python train.py`, the next program starts afresh.
             ended_at = max(rank.ended_at for rank in self.true)
-            if successor := next((rank for rank in probed if rank.started_at > ended_at), None):
-                self.renewed_at = successor.started_at
-        self.probed = [rank for rank in probed if rank.alive or rank.started_at >= self.renewed_at]
+            successor = next((rank for rank in self._all if rank.started_at > ended_at), None)
+            if successor is None:
+                break
+            failed = (r for r in self.true if r.has_failed and r.is_under_shell)
+            self.unmended = next((r for r in failed if r.cells[slot.STEPS]), self.unmended)
+            self.renewed_at, successor.is_helper = successor.started_at, False
+            self._choose()
 
+        ended = [rank for rank in self._all if not rank.alive and rank not in self.true]
+        forgotten = ended[:-_KEPT_ENDED_HELPERS]
+        self._all = [rank for rank in self._all if rank not in forgotten]
+        return forgotten
+
+    def _choose(self) -> None:
+        self.probed = [
+            rank for rank in self._all if rank.alive or rank.started_at >= self.renewed_at
+        ]
         candidates = [rank for rank in self.probed if not rank.is_helper]
         steppers = [rank for rank in candidates if rank.cells[slot.STEPS]]
         world = max((rank.world for rank in steppers or candidates), default=0)
         # One that is still joining has no size yet.
-        members = [rank for rank in candidates if rank.world in (world, min(world, _JOINING))]
-        by_number = {rank.number: rank for rank in reversed(members)}
-        self.true = list(reversed(by_number.values()))
-
-        # Or a program that starts helpers for weeks would fill the volume.
-        ended = [rank for rank in probed if not rank.alive and rank not in self.true]
-        for rank in ended[:-_KEPT_ENDED_HELPERS]:
-            del self._by_pid[rank.pid]
-            slot.remove(self._directory, rank.pid)
+        members = [rank for rank in candidates if rank.world in (world, min(world, JOINING))]
+        self.true = list(reversed({rank.number: rank for rank in reversed(members)}.values()))
+        self.has_trained |= bool(steppers or world)
+        if steppers:
+            self.unmended = None

@@ -31,7 +31,9 @@ def run(channel: int) -> dict[str, str]:
     guard, set_by_imports = _Guard(channel, path, original), {}
     sys.meta_path.insert(0, guard)
     for line in lines:
-        name, changes = json.loads(line)
+        name, changes, search_path = json.loads(line)
+        if search_path is not None:
+            guard.follow(search_path)
         _update_variables({k: v for k, v in changes.items() if k not in _WHILE_IMPORTING})
         if name not in sys.modules and guard.is_installed(name.partition(".")[0]):
             if select.select([channel], [], [], 0)[0]:
@@ -68,6 +70,8 @@ class _Guard:
         self._channel, self._path, self._variables = channel, path, variables
         self._command = [os.fsdecode(word) for word in procfs.read("self", "cmdline").split(b"\0")]
         self._verdicts: dict[str, bool] = {}
+        self._search_path = list(sys.path)
+        self._followed: list[str] = []
         self._real_init: tuple[Any, Any] | None = None
         self._waited = _seconds_waited_for_a_core()
         stdlib = os.path.dirname(os.__file__)
@@ -83,6 +87,12 @@ class _Guard:
         if waited > 0.01:
             select.select([self._channel], [], [], min(1, _DEFERENCE * waited))
             self._waited = _seconds_waited_for_a_core()
+
+    def follow(self, search_path: list[str]) -> None:
+        """The program may have put a fork of its own before an installed package."""
+        self._followed += [each for each in search_path if each not in sys.path]
+        sys.path[:] = search_path
+        self._verdicts.clear()
 
     def is_installed(self, name: str) -> bool:
         """True too of a module that does not exist, and so runs nothing."""
@@ -110,6 +120,8 @@ class _Guard:
 
     def stand_down(self) -> None:
         sys.meta_path.remove(self)
+        known = self._search_path + self._followed
+        sys.path[:] = self._search_path + [each for each in sys.path if each not in known]
         if self._real_init is not None:
             vars(self._real_init[0])["is_initialized"] = self._real_init[1]
 

@@ -12,7 +12,7 @@ from gangkeeper import layout
 def record_exits(directory: str) -> None:
     os.waitpid = _RecordingWaitpid(directory)
     atexit.register(_after_the_programs_handlers)
-    atexit.register(_mark_crash, f"{directory}/{layout.CRASH_MARK}")
+    atexit.register(_record_last_exit, directory)
 
 
 def is_under_shell() -> bool:
@@ -31,16 +31,26 @@ def _after_the_programs_handlers() -> None:
         rank.leave()
 
 
-def _mark_crash(path: str) -> None:
-    """For a program that dies before it is a rank, say of an ImportError. The last one counts."""
+def _record_last_exit(directory: str) -> None:
+    """For a program that dies before it is a rank, say of an ImportError or a bad flag.
+
+    A tool's exit code is often an answer, so only that of a program with a framework is kept.
+    """
     try:
         if not is_under_shell():
             return
-        if isinstance(getattr(sys, "last_value", None), Exception):
-            open(path, "w").close()
-        else:
+        path = f"{directory}/{layout.LAST_EXIT_PREFIX}{os.environ[layout.COPY]}"
+        has_raised = isinstance(getattr(sys, "last_value", None), Exception)
+        if not has_raised and not {"torch", "jax"} & sys.modules.keys():
             os.unlink(path)
-    except OSError:
+            return
+        from gangkeeper import slot
+        from gangkeeper.probe import exits
+
+        writer = slot.Writer(path)
+        writer.cells[slot.EXIT_CODE_PLUS_ONE] = 2 if has_raised else 0
+        exits.record_status(path)
+    except Exception:
         pass
 
 

@@ -37,10 +37,10 @@ def record(writer: slot.Writer) -> None:
     for name in ("_exit", "execv", "execve"):
         watch(name)
     with contextlib.suppress(Exception):  # Only glibc has what it takes.
-        _record_exit_status(writer.path)
+        record_status(writer.path)
 
 
-def _record_exit_status(path: str) -> None:
+def record_status(path: str) -> None:
     """Python shows no handler the code of a SystemExit, and is gone by the time that C knows it.
 
     But on_exit() calls any C function as f(status, pointer), and srand48_r() is one that stores

@@ -57,9 +57,9 @@ def list_imports() -> None:
 
 
 class _Lister:
-    """Writes a line for each: its name, and the variables that have changed since the last.
+    """Writes a line for each: its name, and how the variables and the path have changed.
 
-    Programs set variables before an import for the library to read, so the order matters.
+    Programs set these before an import for it to read, so the order matters.
     """
 
     def __init__(self, path: str) -> None:
@@ -67,6 +67,7 @@ class _Lister:
         self._pid = os.getpid()
         self._listed: set[str] = set()
         self._variables = _variables().copy()
+        self._search_path: list[str] = []
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if name.partition(".")[0] not in PACKAGES or name in self._listed:
@@ -74,8 +75,11 @@ class _Lister:
         self._listed.add(name)
         with contextlib.suppress(Exception):
             if os.getpid() == self._pid:
+                moved = None if sys.path == self._search_path else list(sys.path)
+                self._search_path = moved or self._search_path
+                line = json.dumps([name, self._changes(), moved], default=os.fspath)
                 with open(self._path, "a") as file:
-                    file.write(json.dumps([name, self._changes()]) + "\n")
+                    file.write(line + "\n")
 
     def _changes(self) -> dict[str, str | None]:
         before, now = self._variables, _variables()

@@ -42,10 +42,11 @@ _claiming = threading.Lock()
 
 class Rank:
     def __init__(self, directory: str) -> None:
-        self._writer = slot.Writer(directory)
+        self._writer = slot.Writer(os.path.join(directory, str(os.getpid())))
         self.cells = self._writer.cells
         number = os.environ.get("RANK", "")
         self.facts: dict[str, Any] = {"rank": int(number) if number.isdigit() else None}
+        self.facts["copy"] = os.environ.get(layout.COPY, "0")
         if children.is_under_shell():
             self.facts["underShell"] = True
             exits.record(self._writer)
@@ -54,6 +55,7 @@ class Rank:
         stacks = os.path.join(directory, f"{os.getpid()}{slot.STACKS_SUFFIX}")
         self._stacks = os.open(stacks, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
         faulthandler.register(slot.STACKS_SIGNAL, self._stacks, all_threads=True)
+        self.publish()
         self._ending = threading.Event()
         self._thread = threading.Thread(target=self._keep_sampling, name="gangkeeper", daemon=True)
         self._thread.start()

@@ -1,16 +1,36 @@
 """What can be told of a trainer's command without running it."""
 
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 LAUNCHERS = ("torchrun", "deepspeed", "accelerate", "mpirun", "mpiexec", "ft_launcher")
-LAUNCHER_MODULES = ("torch.distributed.run", "torch.distributed.launch")
-# Where a program's name can stand: first in a shell's command, or after `-m`.
-_LAUNCHER = re.compile(
-    rf"(^|[;&|(\n]|\bexec |\bthen |\bdo |\s-\w*c\s)[ \t]*(\w+=\S*[ \t]+){{0,32}}([\w./-]*/)?"
-    rf"({'|'.join(LAUNCHERS)})(\s|$)|-m\s+({'|'.join(map(re.escape, LAUNCHER_MODULES))})(\s|$)"
+LAUNCHER_MODULES = (
+    "torch.distributed.run",
+    "torch.distributed.launch",
+    "accelerate.commands.launch",
+    "deepspeed.launcher.runner",
 )
+_SHELLS = ("sh", "bash", "dash", "zsh")
+# Words that may come before a program's name.
+_PREFIX = re.compile(r"\w+=.*|-.*|\d+[smh]?|exec|then|do|env|time|timeout|nohup|numactl|uv|run")
+
+
+def programs(words: Sequence[str]) -> set[str]:
+    """The programs and Python modules that it starts, as far as an inline script shows."""
+    if not words or posixpath.basename(words[0]) not in _SHELLS:
+        return _started_by(words)
+    script = " ".join(words[1:]).replace("\\\n", " ")
+    lines = (each.split() for each in re.split(r"[;&|(\n]", script))
+    return set().union(*map(_started_by, lines))
 
 
 def has_launcher(words: Sequence[str]) -> bool:
-    return _LAUNCHER.search(" ".join(words)) is not None
+    return not programs(words).isdisjoint(LAUNCHERS + LAUNCHER_MODULES)
+
+
+def _started_by(words: Iterable[str]) -> set[str]:
+    rest = iter(words)
+    first = posixpath.basename(next((each for each in rest if not _PREFIX.fullmatch(each)), ""))
+    flag = next((each for each in rest if each == "-m" or not each.startswith("-")), None)
+    return {first, next(rest, "")} if first.startswith("python") and flag == "-m" else {first}

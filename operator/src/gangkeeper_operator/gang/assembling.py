@@ -8,7 +8,6 @@ from gangkeeper_operator.gang import (
     incidents,
     instrumentation,
     nodes,
-    policy,
     progressing,
 )
 from gangkeeper_operator.gang.actions import CreatePod
@@ -17,6 +16,7 @@ from gangkeeper_operator.gang.observations import Pod
 from gangkeeper_operator.gang.turn import Turn
 
 CREATE_RETRY_SECONDS = 5
+_REJECTION_SECONDS = 2  # Or a node that turns every pod away would get them in a tight loop.
 
 
 def advance(turn: Turn) -> None:
@@ -84,10 +84,11 @@ def _replace(turn: Turn, host: Host, pod: Pod) -> bool:
         message = f"{host.title} was sent SIGTERM while it waited for the gang; replacing its pod"
         turn.announce("PodReplaced", message, warning=True)
     if pod.rejection and pod.node and not pod.deleting:
+        if turn.held_for(("rejected", pod.uid)) < _REJECTION_SECONDS:
+            return True
         message = f"{host.title} was turned away by its kubelet: {pod.rejection}"
         turn.announce("PodReplaced", message, warning=True)
         nodes.blame(turn, pod.node)
-        policy.back_off(turn, CREATE_RETRY_SECONDS)
     if (
         pod.leaving
         or was_ended
@@ -143,8 +144,8 @@ def _why(host: Host) -> str:
         return "its pod is being created"
     if pod.leaving:
         return "its old pod is being deleted"
-    if pod.waiting_for:
-        return pod.waiting_for
+    if why := pod.rejection or pod.waiting_for:
+        return why
     if not pod.scheduled:
         return "its pod is not scheduled yet"
     if pod.wrapped and pod.sidecar_running and not host.heard:

@@ -57,10 +57,17 @@ def decide(job: TrainingJob, memory: Memory | None, seen: Observations, now: flo
         status.effective_timeouts, turn.hold_until = turn.limits, hold.until(turn)
         instrumentation.update(turn)
         _take_request(turn)
-    suspended.enter_if_asked(turn)
-    finished.fail_if_overdue(turn)
+    suspended.enter_if_reshaped(turn)
+    # Work that is done stays done, so the hosts are heard first.
+    if status.stage != "Launched" or launched.is_known_to_be_unfinished(turn):
+        suspended.enter_if_asked(turn)
+        finished.fail_if_overdue(turn)
 
+    # A pod that a smaller gang has no place for still gets its grace period.
     members = {host.pod.uid for host in turn.hosts if host.pod}
+    members |= {
+        pod.uid for pod in turn.pods if pod.host >= job.spec.hosts and status.stage != "Assembling"
+    }
     for pod in turn.pods:
         if pod.uid not in members:  # A create that timed out, and had gone through after all.
             turn.remove(pod, 1)
@@ -95,7 +102,7 @@ def _orders(turn: Turn, members: set[str]) -> Orders:
     if turn.is_hurried:
         period = min(period, max(_HURRIED_SECONDS, len(turn.hosts) / _HURRIED_REPORTS_A_SECOND))
     return Orders(
-        attempt=status.attempt,
+        attempt=stopping.next_attempt(turn) if status.stage == "Stopping" else status.attempt,
         mode=_MODES.get(status.stage, "Hold" if turn.wanted_evidence else "Wait"),
         grace_seconds=stopping.grace_seconds(turn),
         addresses=_addresses(turn),

@@ -54,6 +54,13 @@ def advance(turn: Turn) -> None:
         incidents.open_incident(turn, fault)
 
 
+def is_known_to_be_unfinished(turn: Turn) -> bool:
+    left = turn.unfinished()
+    if turn.wrapped and not all(host.heard or host.unreachable or not host.pod for host in left):
+        return False
+    return not all(_has_succeeded(turn, host) for host in left)
+
+
 def _find_fault(turn: Turn, unfinished: Sequence[Host]) -> Fault | None:
     # A host that we can't see may be working, or be the one that shows the steps.
     can_judge = all(

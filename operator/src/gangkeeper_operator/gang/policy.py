@@ -16,6 +16,7 @@ PLANNED = ("Disrupted", "Requested")
 _NOT_THE_JOBS_DOING = (*PLANNED, "AssemblyTimeout")
 _MAX_BACKOFF_SECONDS = 300
 _MAX_LISTED_RESTARTS = 100
+_LONG_ATTEMPT_SECONDS = 300
 
 
 def rule_for(turn: Turn, fault: Fault) -> Action | None:
@@ -63,16 +64,16 @@ def settle(turn: Turn, incident: Incident) -> None:
     status.furthest_step = max((step for step in steps if step is not None), default=None)
     if incident.reason == "AssemblyTimeout":
         # Long enough for a rival gang, which holds the other nodes, to take these.
-        back_off(turn, max(4, turn.limits.assembly_seconds / 10))
+        _back_off(turn, max(4, turn.limits.assembly_seconds / 10))
     elif _is_futile(turn, incident.reason, incident.attempt):
         status.restarts_without_progress += 1
         if status.restarts_without_progress > 1:
-            back_off(turn, 2 ** min(status.restarts_without_progress - 1, 16))
+            _back_off(turn, 2 ** min(status.restarts_without_progress - 1, 16))
     if incident.node and incident.reason not in (*_NOT_THE_JOBS_DOING, "HostLost"):
         nodes.blame(turn, incident.node)
 
 
-def back_off(turn: Turn, seconds: float) -> None:
+def _back_off(turn: Turn, seconds: float) -> None:
     """With jitter that differs between jobs and attempts, so that rivals fall out of step."""
     seed = f"{turn.job.metadata.uid} {turn.job.title} {turn.status.attempt}".encode()
     jitter = 0.5 + zlib.crc32(seed) / 2**33
@@ -97,15 +98,23 @@ def _has_progressed(turn: Turn) -> bool:
     if any(run.saved for run in runs):
         return True
     numbered = [run for run in runs if run.step is not None]
+    age = turn.now - seconds_of(turn.status.launch_time or timestamp(turn.now))
     if not numbered:
         # With no steps to show, outliving the time that is allowed for start-up has to do.
-        launched_at = seconds_of(turn.status.launch_time or timestamp(turn.now))
-        expects_steps = any(run.expects_steps for run in runs)
-        return not expects_steps and turn.now - launched_at > turn.limits.startup_seconds
+        known = turn.status.condition("Progressing")
+        owes_none = known is not None and known.reason in (
+            "NoSignal",
+            "NotInstrumented",
+            "Advancing",
+        )
+        return owes_none and age > turn.limits.startup_seconds
     best = max(numbered, key=lambda run: (run.step_authority, run.step))
-    furthest = turn.status.furthest_step
-    # Counts of different attempts can't be compared, so any step may be a new one.
-    return best.step_is_count or furthest is None or (best.step or 0) > furthest
+    to_beat = turn.status.furthest_step
+    if best.step_is_count:
+        # It may have resumed from anywhere, so only dying early again and again is telling.
+        earlier = [each for each in turn.status.incidents if each.attempt == best.attempt - 1]
+        to_beat = earlier[-1].step if earlier and age < _LONG_ATTEMPT_SECONDS else None
+    return to_beat is None or (best.step or 0) > to_beat
 
 
 def _is_futile(turn: Turn, reason: str, attempt: int) -> bool:

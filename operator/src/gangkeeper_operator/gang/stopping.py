@@ -38,6 +38,11 @@ def grace_seconds(turn: Turn) -> int:
     )
 
 
+def next_attempt(turn: Turn) -> int:
+    """Ordered even if the job is to fail, which may change: launchers never go back."""
+    return turn.status.incidents[-1].attempt + 1
+
+
 def has_stopped(turn: Turn, host: Host) -> bool:
     pod, launcher = host.pod, host.launcher
     if host.terminating:
@@ -46,7 +51,7 @@ def has_stopped(turn: Turn, host: Host) -> bool:
         return True
     if pod.wrapped and turn.status.launch_time is None:
         return True
-    return launcher is not None and launcher.seen >= turn.status.attempt and not launcher.busy
+    return launcher is not None and launcher.seen >= next_attempt(turn) and not launcher.busy
 
 
 def _stop(turn: Turn, host: Host, pod: Pod) -> bool:

@@ -7,16 +7,27 @@ from gangkeeper_operator.api import rules
 from gangkeeper_operator.api.base import seconds_of
 from gangkeeper_operator.gang.turn import Turn
 
+_ACTIVE = ("Assembling", "Launched")  # An attempt that is being stopped is classified first.
+
 
 def enter_if_asked(turn: Turn) -> None:
-    """An attempt that is being stopped is classified first."""
+    if turn.spec.suspend:
+        _enter(turn)
+
+
+def enter_if_reshaped(turn: Turn) -> None:
+    if turn.status.stage in _ACTIVE and _was_reshaped(turn):
+        _enter(turn)
+    if turn.status.stage != "Stopping":
+        turn.status.observed_generation = turn.job.metadata.generation or 0
+
+
+def _enter(turn: Turn) -> None:
     status = turn.status
-    if status.stage in ("Assembling", "Launched") and (turn.spec.suspend or _was_reshaped(turn)):
+    if status.stage in _ACTIVE:
         status.stage, status.state = "Suspended", "Suspended"
         status.pending_evidence = status.backoff_until = status.succeeded_hosts = None
         turn.announce("Suspended", "stopping the gang and deleting its pods")
-    if status.stage != "Stopping":
-        status.observed_generation = turn.job.metadata.generation or 0
 
 
 def advance(turn: Turn) -> None:
@@ -44,12 +55,12 @@ def advance(turn: Turn) -> None:
 
 
 def _was_reshaped(turn: Turn) -> bool:
-    """Suspended, edited and resumed, all before we looked. That takes two edits at least."""
+    """Suspended and edited before we had acted on that, and perhaps resumed too."""
     status = turn.status
     edits = (turn.job.metadata.generation or 0) - status.observed_generation
-    if status.shape is not None and edits >= 2:
+    if status.shape is not None and edits:
         return status.shape != _shape(turn)
-    if status.shape is None or edits or turn.is_new("shape"):
+    if turn.is_new("shape"):
         status.shape = _shape(turn)  # A later release may have added a field with a default.
     return False
 
