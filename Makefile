@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo cluster-demo test quick-test lint bench generate
+.PHONY: demo cluster-demo test quick-test extra-test lint bench generate
 
 demo: $(READY)
 	rm -rf checkpoints/sorter
@@ -13,11 +13,14 @@ cluster-demo: $(READY)
 	$(BIN)/python -m e2e.demo
 
 test: lint quick-test
-	$(BIN)/pytest tests -m trainer
+	$(BIN)/pytest tests -m "trainer and not extra"
 	$(BIN)/pytest e2e
 
 quick-test: $(READY)
 	$(BIN)/pytest tests -m "not trainer" --numprocesses=3
+
+extra-test: $(READY)
+	$(BIN)/pytest tests -m extra
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -12,13 +12,13 @@ from tests.support.waiting import wait_for
 
 
 class Run:
-    def __init__(self, manifest, directory, *options):
+    def __init__(self, manifest, directory, *options, prefix=()):
         self.directory = directory
         (directory / "job.json").write_text(json.dumps(manifest))
         programs = Path(sys.executable).parent
         with (directory / "stderr").open("wb") as stderr, (directory / "stdout").open("wb") as out:
             self.process = subprocess.Popen(
-                [programs / "gangkeeper", "run", "job.json", "-o", "json", *options],
+                [*prefix, programs / "gangkeeper", "run", "job.json", "-o", "json", *options],
                 env={
                     **os.environ,
                     "PATH": f"{programs}:{os.environ['PATH']}",

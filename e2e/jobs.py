@@ -16,11 +16,11 @@ class Job:
     namespace: str
     name: str = "job"
 
-    def apply(self, template, hosts=2, **spec):
+    def apply(self, template, hosts=2, labels=None, **spec):
         manifest = {
             "apiVersion": "gangkeeper.dev/v1alpha1",
             "kind": "TrainingJob",
-            "metadata": {"name": self.name},
+            "metadata": {"name": self.name, "labels": labels or {}},
             "spec": {"hosts": hosts, "template": template, **spec},
         }
         self.cluster.apply(manifest, self.namespace)

@@ -80,6 +80,19 @@ class Trainers:
             }
         }
 
+    def furnish(self, template: Object) -> None:
+        """Give another template's containers our image, scripts and packages, under their own."""
+        pod, ours = template["spec"], self.template()["spec"]
+        (base,) = ours["containers"]
+        pod["volumes"] = ours["volumes"] + pod.get("volumes", [])
+        pod.setdefault("terminationGracePeriodSeconds", 1)
+        for container in pod["containers"] + pod.get("initContainers", []):
+            container.setdefault("image", base["image"])
+            container.setdefault("workingDir", base["workingDir"])
+            container["volumeMounts"] = base["volumeMounts"] + container.get("volumeMounts", [])
+            if "torch" in json.dumps([container.get("command"), container.get("args")]):
+                container["env"] = base["env"] + container.get("env", [])
+
     @cached_property
     def _scripts_volume(self) -> Object:
         scripts = {

@@ -7,8 +7,8 @@ from corpus.run import Run
 def run(tmp_path_factory):
     runs = []
 
-    def run(manifest):
-        runs.append(Run(manifest, tmp_path_factory.mktemp("run")))
+    def run(manifest, *options, **settings):
+        runs.append(Run(manifest, tmp_path_factory.mktemp("run"), *options, **settings))
         return runs[-1]
 
     yield run

@@ -8,22 +8,8 @@ from gangkeeper_operator.frameworks import environment
 from gangkeeper_operator.frameworks.base import Launch
 from gangkeeper_operator.local import container
 from gangkeeper_operator.pods import pod, service, sidecar
+from tests.support.pods import build, launch_variables, trainer, variables
 from tests.support.manifests import manifest, with_pod, with_trainer
-
-
-def build(body, host=1, *, wrap=True, **status):
-    job = TrainingJob.from_stored({**body, "status": status})
-    return pod.build(job, host, sidecar.Settings(), suffix="abcde", wrap=wrap)
-
-
-def trainer(body, **options):
-    return build(body, **options)["spec"]["containers"][0]
-
-
-def variables(body, **options):
-    env = trainer(body, **options)["env"]
-    assert len({each["name"] for each in env}) == len(env)
-    return {each["name"]: each.get("value") for each in env}
 
 
 def test_a_host_gets_its_identity_and_its_rendezvous():
@@ -72,9 +58,7 @@ def test_the_users_variables_win_under_either_name_and_at_every_launch():
     assert theirs.items() <= found.items()
     assert (found["TORCH_NCCL_ASYNC_ERROR_HANDLING"], found["PET_MASTER_PORT"]) == ("0", "1234")
     assert list(found).index("MASTER_ADDR") < list(found).index("PEER")
-    at_launch = environment.for_launch(
-        TrainingJob.from_stored(body).spec, Launch(3, "a", 29503, 60)
-    )
+    at_launch = launch_variables(body, 3, "a")
     assert at_launch["GANGKEEPER_ATTEMPT"] == "3"
     assert not {"MASTER_PORT", "PET_MASTER_PORT"} & set(at_launch)
 
@@ -88,7 +72,7 @@ def test_references_follow_the_launch_in_pods_of_any_age(made_in):
     )
     job = TrainingJob.from_stored({**body, "status": {"attempt": made_in}})
     started = container.resolve(job, 1, "pod", "/shared")
-    current = environment.for_launch(job.spec, Launch(3, "10.0.0.7", 29503, 60))
+    current = launch_variables(body, 3, "10.0.0.7")
 
     command, found = launcher.for_launch(started.command, started.variables, current)
 

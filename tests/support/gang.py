@@ -38,6 +38,7 @@ class Host:
         self.stop_seconds = 0
         self.seen = -1
         self.attempt = None
+        self.precompiling = False
         self.busy = False
         self.period = 2
         self.evidence = None
@@ -67,7 +68,7 @@ class Host:
         self.busy, self.exit_code, self.doing = False, code, "exited"
         self.failure = (now, peer_failed) if code else None
 
-    def obey(self, orders, now):
+    def obey(self, orders, now, precompiling):
         if orders.attempt < self.seen and orders.mode != "Exit":
             return
         self.seen, self.period, self.evidence = (
@@ -80,7 +81,8 @@ class Host:
         if self.busy and (orders.mode != "Run" or orders.attempt != self.attempt):
             self.stopping_since = self.stopping_since or now
             self.busy = now - self.stopping_since < self.stop_seconds
-        elif orders.mode == "Run" and orders.attempt != self.attempt:
+        elif orders.mode == "Run" and (orders.attempt, precompiling) != (self.attempt, self.precompiling):
+            self.precompiling = precompiling
             self.launch(orders.attempt, now)
         if orders.mode == "Exit" and not self.busy:
             self.change_pod(exit=Exit(0), ended=True)
@@ -131,6 +133,7 @@ class Host:
         stacks = [protocol.Stack(ranks=[rank.rank], frames=[place])] if has_rank else []
         return protocol.Run(
             attempt=self.attempt,
+            precompile=self.precompiling,
             exit_code=self.exit_code,
             failure=failure,
             step=self.steps or None,
@@ -220,7 +223,7 @@ class Gang:
         for host in self.hosts:
             if host.reachable and not host.frozen and host.pod.wrapped and not host.pod.ended:
                 if self.orders and host.pod.uid in self.orders.members:
-                    host.obey(self.orders, self.now)
+                    host.obey(self.orders, self.now, self.status.precompiling)
                     is_witness = host.pod.host in self.orders.witnesses
                     host.ask_after(self.orders.checks if is_witness else (), alive, self.now)
                 if report := host.report(self.now):
@@ -244,7 +247,7 @@ class Gang:
         for host in running:
             host.waiting = host.doing == "collect" or (host.doing == "step" and not whole)
             host.cpu_seconds += TICK * (host.doing == "work")
-            if whole:
+            if whole and not host.precompiling:
                 host.steps = self.step
                 host.stepped_at = host.advanced_at = self.now
 

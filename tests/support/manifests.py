@@ -62,6 +62,20 @@ BAD = {
         with_pod(volumes=[{"name": "gangkeeper-token", "emptyDir": {}}]),
         ["spec.template.spec.volumes", "rename your volume"],
     ),
+    "flat slice of a cubic TPU": (
+        manifest(hosts=None, tpu={"accelerator": "tpu-v5p-slice", "topology": "4x4"}),
+        ["spec.tpu.topology", "no such slice"],
+    ),
+    "hosts that fit no slice": (
+        manifest(hosts=3, tpu={"accelerator": "tpu-v5p-slice", "topology": "2x2x4"}),
+        ["spec.hosts", "does not fit spec.tpu"],
+    ),
+    "name too long for the TPU's hosts": (
+        manifest("a" * 61, hosts=None, tpu={"accelerator": "tpu7x", "topology": "4x4x4"}),
+        ["metadata.name", "shorten the name"],
+    ),
+    "MPI over SSH": (manifest(command=["mpirun", "-np", "2", "a"]), ["MPI over SSH"]),
+    "an MPI worker": (manifest(command=["/usr/sbin/sshd", "-De"]), ["MPI over SSH"]),
     "torchrun per process": (
         manifest(command=["/opt/bin/torchrun", "a.py"], launch="PerProcess"),
         ["spec.launch", "launch: PerHost"],
@@ -103,5 +117,7 @@ GOOD = {
     "unknown template fields": with_pod(fieldOfTheFuture={"a": [1]}),
     "patterns": manifest(progress={"logPattern": r"step: (?P<step>\d+) \(\?="}),
     "per process": manifest(command=["python", "a.py", "--with", "deepspeed"], launch="PerProcess"),
+    "TPU": manifest(hosts=None, tpu={"accelerator": "tpu-v6e-slice", "topology": "4x4", "slices": 2}),
+    "TPU host with 8 chips": manifest(hosts=1, tpu={"accelerator": "tpu-v6e-slice", "topology": "2x4"}),
     "named trainer": manifest(trainerContainer="main"),
 }

@@ -4,6 +4,10 @@
 SHARED_DIR = "GANGKEEPER_DIR"
 SLOTS_DIR = "GANGKEEPER_SLOTS"
 COLLECTIVE_TIMEOUT = "GANGKEEPER_COLLECTIVE_TIMEOUT_SECONDS"
+JAX_HEARTBEAT_TIMEOUT = "GANGKEEPER_JAX_HEARTBEAT_SECONDS"
+JAX_STARTUP_TIMEOUT = "GANGKEEPER_JAX_STARTUP_SECONDS"
+JAX_SHUTDOWN_TIMEOUT = "GANGKEEPER_JAX_SHUTDOWN_SECONDS"
+QUIET = "GANGKEEPER_QUIET"  # Something parses the command's output.
 # A comma-separated subset of "network,processes": what the pod shares with its whole machine.
 NODE_NAMESPACES = "GANGKEEPER_NODE_NAMESPACES"
 POD_ADDRESS = "GANGKEEPER_POD_ADDRESS"
@@ -27,6 +31,7 @@ SHELL_ENTRY = "lib/gangkeeper/entry/launch.sh"
 SOCKET = "sidecar.sock"
 NO_PYTHON = "no-python"
 GO = "go"
+RECORDER_PREFIX = "flight-recorder-rank-"
 ODD_VARIABLES = "odd-variables"
 
 # Inside an attempt's folder.

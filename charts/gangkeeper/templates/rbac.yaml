@@ -22,7 +22,10 @@ rules:
     verbs: [update]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]  # Patched to release them from Kueue.
+  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, create]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gangkeeper import layout
-from gangkeeper.launcher import environment, evidence, leftovers, memory, usage
+from gangkeeper.launcher import environment, evidence, leftovers, memory, recorder, usage
 from gangkeeper.launcher.berth import Berth
 from gangkeeper.launcher.environment import Copy
 from gangkeeper.launcher.family import Family
@@ -30,6 +30,7 @@ class Attempt:
         self.number, self.copies = number, copies
         self._earlier_memory_kills = memory.out_of_memory_kills()
         shared, error = copies[0].variables[layout.SHARED_DIR], None
+        recorder.clear(shared)
         self.berth, processes = parking.release(copies) or (Berth(shared, lists_imports=park), [])
         try:
             for index in range(len(processes), len(copies)):
@@ -136,7 +137,7 @@ class Attempt:
         if self._collection is None or self._collection.stacks is None:
             return None
         logs = evidence.last_lines(self._last_lines)
-        return {"name": self._collection.name, "stacks": self._collection.stacks, "logs": logs}
+        return {"name": self._collection.name, "stacks": self._collection.stacks, "logs": logs, "recorder": self._collection.recorder}
 
     def _failure(self, now: float) -> dict[str, Any] | None:
         failure: dict[str, Any]
@@ -144,7 +145,9 @@ class Attempt:
         if rank := self.ranks.first_failed():
             # Before the first step it may be a trial run, whose failure the script expects.
             is_member = rank.facts.get("member") is True
-            trains = is_member and self._progress.stepped_at > 0
+            # But one that can't get out, as JAX waits for its peers at exit, never tells it.
+            is_stuck = rank.alive and not rank.facts.get("hasLeft")
+            trains = is_member and (self._progress.stepped_at > 0 or is_stuck)
             is_hidden = code == 0 and (is_member or rank.is_under_shell)
             failure = {
                 "exitCode": rank.exit_code,

@@ -6,9 +6,10 @@ import contextlib
 import json
 import os
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gangkeeper import layout, procfs
+from gangkeeper.references import expand
 
 _REFERENCE = re.compile(r"\$\((\w+)\)")
 _PYTHON_NAMES = ("python", "torchrun", "pt_")
@@ -38,7 +39,18 @@ class Copy(NamedTuple):
     variables: dict[str, str]
 
 
-def copies(command: list[str], variables: dict[str, str], current: dict[str, str]) -> list[Copy]:
+def copies(command: list[str], variables: dict[str, str], desired: dict[str, Any]) -> list[Copy]:
+    found = _copies(command, variables, desired["environment"])
+    if (precompile := desired.get("precompile")) is None:
+        return found
+    for each in found:
+        for name, value in precompile["environment"].items():
+            each.variables[name] = expand(value, each.variables)
+        each.command[:] = [expand(word, each.variables) for word in precompile["command"]]
+    return found
+
+
+def _copies(command: list[str], variables: dict[str, str], current: dict[str, str]) -> list[Copy]:
     if layout.PROCESSES not in variables:
         return [for_launch(command, variables, current)]
     count, host = int(variables[layout.PROCESSES]), int(variables["GANGKEEPER_HOST"])

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from gangkeeper import procfs, slot
+from gangkeeper.launcher import recorder
 from gangkeeper.launcher.rank import Rank
 
 _DEADLINE_SECONDS = 1.0
@@ -30,6 +31,8 @@ class Collection:
     ) -> None:
         self.name = name
         self.stacks: list[dict[str, Any]] | None = None
+        self.recorder: list[str] = []
+        self._shared = os.path.dirname(slots)
         self._deadline = now + _DEADLINE_SECONDS
         self._files: list[tuple[Rank, str, int]] = []
         self._last_read: list[str] = []
@@ -52,6 +55,7 @@ class Collection:
         texts = [_read_from(path, offset) for _, path, offset in self._files]
         answered = all(text or not rank.alive for (rank, _, _), text in zip(self._files, texts))
         if (answered and texts == self._last_read) or now > self._deadline:
+            self.recorder = last_lines(recorder.summarise(self._shared))
             self.stacks = _group((rank, text) for (rank, _, _), text in zip(self._files, texts))
         self._last_read = texts
 

@@ -40,6 +40,7 @@ class Launcher:
         self._link = Link(os.path.join(self._variables[layout.SHARED_DIR], layout.SOCKET))
         self._desired: dict[str, Any] = {"attempt": -1, "mode": "Wait", "periodSeconds": 2}
         self._attempt: Attempt | None = None
+        self._launched = (-1, False)  # The attempt, and whether it is past its compile-only run.
         self._terminating = False
         self._reported_at = 0.0
         self._reported: object = None
@@ -91,6 +92,7 @@ class Launcher:
     def _converge(self) -> None:
         desired, attempt = self._desired, self._attempt
         should_run = desired["mode"] == "Run"
+        wanted = (desired["attempt"], desired.get("precompile") is None)
         if attempt is not None:
             attempt.reap()
             with self._harmless:
@@ -98,16 +100,16 @@ class Launcher:
                     desired.get("evidence"), time.monotonic(), gently=should_run
                 )
         if attempt is not None and self._busy:
-            outdated = not should_run or attempt.number != desired["attempt"]
+            outdated = not should_run or self._launched != wanted
             # As in any container, what the command leaves behind ends with it. A pod that is
             # being deleted keeps its own grace period, unless the gang has gone on without it.
             is_due = (outdated and desired["mode"] != "Hold") or attempt.family.has_ended
             if desired["mode"] == "Exit" or (is_due and not self._terminating):
                 attempt.stop(desired["graceSeconds"])
             attempt.family.press_stop()
-        is_new = attempt is None or attempt.number < desired["attempt"]
-        if should_run and is_new and not self._busy and not self._terminating:
-            copies = environment.copies(self._command, self._variables, desired["environment"])
+        if should_run and self._launched < wanted and not self._busy and not self._terminating:
+            copies = environment.copies(self._command, self._variables, desired)
+            self._launched = wanted
             park = desired.get("park", False)
             self._attempt = Attempt(desired["attempt"], copies, self._parking, park=park)
             if attempt is not None:
@@ -135,6 +137,8 @@ class Launcher:
             "coldReason": self._parking.cold_reason,
         }
         run = self._observe(now)
+        if run and not self._launched[1]:
+            run.update(precompile=True, step=None, stepAge=None, steady=False, saved=False)
         # The operator hears of a change in these at once, and of the rest with each heartbeat.
         news = (state, run and _headlines(run))
         if news != self._reported or now >= self._reported_at + self._desired["periodSeconds"]:
@@ -194,6 +198,7 @@ def _headlines(run: dict[str, Any]) -> object:
     failure = run["failure"] and {**run["failure"], "age": 0}
     return (
         run["attempt"],
+        run.get("precompile"),
         run["exitCode"],
         failure,
         run.get("stepAge") is None,

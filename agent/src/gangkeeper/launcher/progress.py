@@ -87,6 +87,8 @@ class Progress:
         logged_gaps = [series.longest_gap for series in self._formats.trainers()]
         facts = [rank.facts for rank in ranks.probed]
         alive = [rank for rank in ranks.true if rank.alive][:_MAX_RANKS]
+        # Where collectives can't be seen, as under JAX, the lack of them says nothing.
+        counted = [rank for rank in alive if rank.facts.get("groups")]
         off = {signal: why for each in facts for signal, why in each.get("off", {}).items()}
         if self._patterns.problem:
             off["log patterns"] = self._patterns.problem
@@ -105,7 +107,7 @@ class Progress:
             "steady": ranks.latest(slot.ADVANCES) >= _STEADY_ADVANCES
             or self._formats.has_steady_bar,
             "phases": self._phases(now),
-            "worldSize": max((rank.facts.get("world", 0) for rank in alive), default=0),
+            "worldSize": max((rank.facts.get("world", 0) for rank in counted), default=0),
             "ownTimeout": min(filter(None, (each.get("timeout") for each in facts)), default=None),
             "ranks": [_describe(rank, now, now - advanced_at > _QUIET_SECONDS) for rank in alive],
             "off": dict(list(off.items())[:16]),

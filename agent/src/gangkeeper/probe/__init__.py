@@ -17,10 +17,12 @@ PYTORCH_SIGNALS = {
     "torch.optim.optimizer": ("optimizer steps", "torch"),
     "torch.cuda.graphs": ("graph replays", "torch"),
     "torch.serialization": ("saves and loads", "torch"),
+    "torch_xla.torch_xla": ("XLA steps", "torch_xla"),
     "torch.utils.file_baton": ("build locks", "torch.utils.cpp_extension"),
     "torch._dynamo.callback": ("compiles", "torch._dynamo"),
     "torch.distributed.checkpoint.logger": ("sharded checkpoints", "torch.distributed.checkpoint"),
 }
+JAX_MODULES = ("jax._src.distributed", "jax._src.monitoring", "jax.experimental.multihost_utils")
 
 
 def install() -> None:
@@ -32,9 +34,31 @@ def install() -> None:
 
             heavy.list_imports()
         imports.after_import(PYTORCH_SIGNALS, _hook_pytorch)
+        imports.after_import(JAX_MODULES, _hook_jax)
+        if layout.QUIET in os.environ:
+            _quiet_logging()
 
 
 def _hook_pytorch(name: str, module: object) -> None:
     from gangkeeper.probe import pytorch
 
     pytorch.hook(PYTORCH_SIGNALS[name][0], module)
+
+
+def _hook_jax(name: str, module: object) -> None:
+    from gangkeeper.probe import jax
+
+    jax.hook(name, module)
+
+
+def _quiet_logging() -> None:
+    """All but errors, and the Neuron compiler's own lines, which are what is read."""
+    import logging
+
+    is_enabled_for = logging.Logger.isEnabledFor
+
+    def is_enabled_when_quiet(logger: logging.Logger, level: int) -> bool:
+        is_wanted = level >= logging.ERROR or logger.name.lower().startswith(("neuron", "libneuron"))
+        return is_wanted and is_enabled_for(logger, level)
+
+    logging.Logger.isEnabledFor = is_enabled_when_quiet  # type: ignore[method-assign,assignment]

@@ -166,6 +166,21 @@ def _hook_graph_replays(graphs: Any) -> None:
     _before(graphs.CUDAGraph, "replay", replay)
 
 
+def _hook_xla_steps(xla: Any) -> None:
+    syncs, steps_seen = 0, 0.0
+
+    def sync(*_: Any, **__: Any) -> None:
+        nonlocal syncs, steps_seen
+        syncs += 1
+        # Setting up takes one or two, before a first compile that may be long.
+        if syncs > 2 and (this := rank.claim()) is not None:
+            if this.cells[slot.STEPS] == steps_seen:  # Else an optimizer has counted it.
+                this.step()
+            steps_seen = this.cells[slot.STEPS]
+
+    _before(xla, "sync", sync)
+
+
 def _hook_saves_and_loads(serialization: Any) -> None:
     serialization.save = _as_phase("checkpoint save", serialization.save)
     serialization.load = _as_phase("checkpoint load", serialization.load)
@@ -223,6 +238,7 @@ def _hook_build_locks(batons: Any) -> None:
 
 
 _HOOKS = {
+    "XLA steps": _hook_xla_steps,
     "build locks": _hook_build_locks,
     "collectives": _hook_collectives,
     "optimizer steps": _hook_optimizer_steps,

@@ -4,7 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 
-LAUNCHERS = ("torchrun", "deepspeed", "accelerate", "mpirun", "mpiexec", "ft_launcher")
+MPI = ("mpirun", "mpiexec")
+LAUNCHERS = ("torchrun", "deepspeed", "accelerate", "ft_launcher", *MPI)
 LAUNCHER_MODULES = (
     "torch.distributed.run",
     "torch.distributed.launch",
@@ -27,6 +28,12 @@ def programs(words: Sequence[str]) -> set[str]:
 
 def has_launcher(words: Sequence[str]) -> bool:
     return not programs(words).isdisjoint(LAUNCHERS + LAUNCHER_MODULES)
+
+
+def is_mpi_over_ssh(words: Sequence[str]) -> bool:
+    """A script may well start sshd for debugging, and go on to train."""
+    started = programs(words) - {""}
+    return started == {"sshd"} or not started.isdisjoint(MPI)
 
 
 def _started_by(words: Iterable[str]) -> set[str]:

@@ -8,7 +8,7 @@ _PRESERVE = "x-kubernetes-preserve-unknown-fields"
 _COLUMNS = (
     ("State", "string", ".status.state", 0),
     ("Ready", "integer", ".status.readyHosts", 0),
-    ("Hosts", "integer", ".spec.hosts", 0),
+    ("Hosts", "integer", ".status.hosts", 0),
     ("Step", "integer", ".status.step", 0),
     ("Restarts", "integer", ".status.restarts", 0),
     ("Age", "date", ".metadata.creationTimestamp", 0),

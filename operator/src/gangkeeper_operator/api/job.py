@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field
 
+from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import Json, Model, without_nulls
 from gangkeeper_operator.api.spec import Spec
 from gangkeeper_operator.api.status import Status
@@ -48,6 +49,11 @@ class TrainingJob(Model):
         if getattr(self.spec.template.spec, "nodeName", None):
             return []  # It can run nowhere else.
         return list(dict.fromkeys((self.spec.avoid_nodes or []) + self.status.avoided_nodes))
+
+    def host_name(self, host: int) -> str:
+        """Its name in the cluster's DNS."""
+        subdomain = self.spec.template.spec.subdomain or self.metadata.name
+        return f"{names.hostname(self.metadata.name, host)}.{subdomain}"
 
     def annotation(self, name: str) -> str | None:
         return (self.metadata.annotations or {}).get(name) or None

@@ -36,6 +36,13 @@ class Check(Message):
     token: str
 
 
+class Precompile(Message):
+    """Run in place of the command, before the attempt. `$(NAME)` is yet to be expanded."""
+
+    command: list[str]
+    environment: dict[str, str]
+
+
 class Desired(Message):
     """The whole of what the operator wants from a host. It is sent again on every connect."""
 
@@ -53,6 +60,7 @@ class Desired(Message):
     evidence: str | None = None  # Take the ranks' stacks once, and report them under this name.
     checks: tuple[Check, ...] = ()
     witnesses: tuple[str, ...] = ()  # Host indexes.
+    precompile: Precompile | None = None
     park: bool = False  # Keep the next attempt's interpreters ready.
     addresses: dict[str, str] = Field(default_factory=dict)  # What DNS must say before a launch.
 
@@ -111,12 +119,14 @@ class Evidence(Message):
     name: Name
     stacks: tuple[Stack, ...] = Field((), max_length=16)  # Of main threads, innermost frame first.
     logs: tuple[Line, ...] = Field((), max_length=64)
+    recorder: tuple[Line, ...] = Field((), max_length=64)  # From flight-recorder dumps.
 
 
 class Run(Message):
     """The last attempt that the launcher started."""
 
     attempt: Count
+    precompile: bool = False
     exit_code: ExitCode | None = None  # Absent if the command ended after we asked it to.
     failure: Failure | None = None
     step: Count | None = None

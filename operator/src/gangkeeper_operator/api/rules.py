@@ -5,15 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import get_args
 
-from gangkeeper_operator.api import commands, names
+from gangkeeper_operator.api import commands, names, tpu
 from gangkeeper_operator.api.job import TrainingJob
-from gangkeeper_operator.api.spec import RestartRule
+from gangkeeper_operator.api.spec import MAX_HOSTS, RestartRule
 from gangkeeper_operator.api.status import TimeoutReason
 
 _SERVICE_NAME = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
 _PYTHON_ONLY = re.compile(r"\(\?([=!>(#]|<[=!]|P=)|\\[1-9Z]")
 _PATTERN_MEND = "write a valid regular expression, with no lookaround and no backreference"
 _TIMEOUTS = list(get_args(TimeoutReason))
+_SIDES = "self.spec.tpu.topology.split('x')"
+_CHIPS = f"int({_SIDES}[0]) * int({_SIDES}[1]) * (size({_SIDES}) > 2 ? int({_SIDES}[2]) : 1)"
+_TPU_HOSTS = f"({_CHIPS} + 3) / 4 * self.spec.tpu.slices"
+_HOSTS = f"(has(self.spec.hosts) ? self.spec.hosts : has(self.spec.tpu) ? {_TPU_HOSTS} : 1)"
 _RESERVED_VOLUMES = [names.SHARED_VOLUME, names.TOKEN_VOLUME, names.SHM_VOLUME]
 
 # A change to any of these would leave the hosts of one gang disagreeing, unless it has none.
@@ -26,6 +30,8 @@ IMMUTABLE_FIELDS = (
     "trainerContainer",
     "port",
     "asyncErrorHandling",
+    "tpu",
+    "precompile",
 )
 
 
@@ -78,7 +84,56 @@ def _starts_with_launcher() -> str:
     return f"{' || '.join(programs)} || (size(c.command) > 2 && ({' || '.join(modules)}))"
 
 
+def _fits_its_slices(job: TrainingJob) -> bool:
+    spec = job.spec
+    if spec.tpu is None:
+        return True
+    is_one_host = spec.tpu.topology == tpu.EITHER_WAY and spec.hosts == spec.tpu.slices
+    return (
+        (spec.hosts == spec.tpu.usual_hosts or is_one_host)
+        and spec.hosts <= MAX_HOSTS
+        and spec.limit(tpu.RESOURCE) in (0, spec.tpu.chips // spec.hosts_per_slice)
+    )
+
+
 RULES = (
+    Rule(
+        "spec.hosts",
+        "required, unless spec.tpu implies it; add it",
+        "has(self.spec.hosts) || has(self.spec.tpu)",
+        lambda job: bool(job.spec.declared_hosts or job.spec.tpu),
+    ),
+    Rule(
+        "spec.tpu.topology",
+        "this accelerator has no such slice; v5e and v6e have 1x1, 2x2, 2x4, 4x4 and so on to "
+        "16x16, and the others 2x2x1, 2x2x2, 2x2x4, 2x4x4 or three multiples of 4",
+        f"!has(self.spec.tpu) || (self.spec.tpu.accelerator in {tpu.FLAT} ? "
+        f"self.spec.tpu.topology.matches('{tpu.FLAT_TOPOLOGIES}') : "
+        f"self.spec.tpu.topology.matches('{tpu.CUBIC_TOPOLOGIES}'))",
+        lambda job: job.spec.tpu is None or job.spec.tpu.is_possible,
+    ),
+    Rule(
+        "spec.hosts",
+        f"it does not fit spec.tpu, which has a host for every 4 chips, and {MAX_HOSTS} at most; "
+        f"leave it out, and the trainer's {tpu.RESOURCE} limit too",
+        f"!has(self.spec.tpu) || ({_HOSTS} <= {MAX_HOSTS} && ({_HOSTS} == {_TPU_HOSTS} || "
+        f"(self.spec.tpu.topology == '{tpu.EITHER_WAY}' && {_HOSTS} == self.spec.tpu.slices)))",
+        _fits_its_slices,
+    ),
+    Rule(
+        "spec.template.spec.containers",
+        "MPI over SSH is not supported, since every host runs the same command and must end; "
+        "start the program with torchrun, or with launch: PerProcess",
+        f"{_HOSTS} == 1 || !has(self.spec.template.spec.containers[0].command) || "
+        "size(self.spec.template.spec.containers) > 1 || "
+        "size(self.spec.template.spec.containers[0].command) == 0 || !("
+        + " || ".join(
+            f"self.spec.template.spec.containers[0].command[0].endsWith('{name}')"
+            for name in (*commands.MPI, "sshd")
+        )
+        + ")",
+        lambda job: job.spec.hosts == 1 or not commands.is_mpi_over_ssh(job.spec.words),
+    ),
     Rule(
         "metadata.name",
         "it also names a Service and hostnames, so start it with a letter, end it with a letter "
@@ -90,7 +145,7 @@ RULES = (
         "metadata.name",
         f"the last hostname, <name>-<hosts - 1>, would pass {names.MAX_HOSTNAME_LENGTH} "
         "characters; shorten the name",
-        "size(self.metadata.name) + 1 + size(string(self.spec.hosts - 1)) <= "
+        f"size(self.metadata.name) + 1 + size(string({_HOSTS} - 1)) <= "
         f"{names.MAX_HOSTNAME_LENGTH}",
         lambda job: (
             len(names.hostname(job.metadata.name, job.spec.hosts - 1)) <= names.MAX_HOSTNAME_LENGTH

@@ -9,13 +9,14 @@ from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import Model
 from gangkeeper_operator.api.status import Reason
 from gangkeeper_operator.api.template import Container, Template
+from gangkeeper_operator.api.tpu import EITHER_WAY, RESOURCE, Tpu
 
 MAX_HOSTS = 10_000
 _YEAR = 365 * 86400
 _MAX_PATTERN = 512
-_GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
+GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
 
-Framework = Literal["PyTorch", "Generic"]
+Framework = Literal["PyTorch", "PyTorchXLA", "JAX", "Neuron", "Generic"]
 ExitCode = Annotated[int, Field(ge=0, le=255)]
 NodeName = Annotated[str, Field(max_length=253, pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
 AsyncErrorHandling = Literal["TearDown", "CleanUpOnly", "SkipCleanUp", "Disabled"]
@@ -120,9 +121,32 @@ class Restart(Model):
     """What to do in place of the usual restart. The first match wins."""
 
 
+class PlainVariable(Model):
+    name: str = Field(min_length=1)
+    """The variable's name."""
+
+    value: str = ""
+    """The variable's value."""
+
+
+class Precompile(Model):
+    command: list[str] | None = Field(None, min_length=1)
+    """Replaces the trainer's command. For Neuron, it is run under neuron_parallel_compile."""
+
+    args: list[str] | None = None
+    """Replaces the trainer's arguments."""
+
+    env: list[PlainVariable] | None = None
+    """Added to the trainer's variables."""
+
+    timeout_seconds: int = Field(7200, ge=1, le=_YEAR)
+    """How long it may take."""
+
+
 class Spec(Model):
-    hosts: int = Field(ge=1, le=MAX_HOSTS)
-    """The number of hosts in the gang. Each gets one pod."""
+    declared_hosts: int | None = Field(None, alias="hosts", ge=1, le=MAX_HOSTS)
+    """The number of hosts in the gang, over all slices. Each gets one pod. Required, unless tpu
+    implies it."""
 
     template: Template
     """The pod template for every host."""
@@ -131,7 +155,7 @@ class Spec(Model):
     """Whose variables to inject. Generic injects only Gangkeeper's own."""
 
     processes_per_host: int | None = Field(None, ge=1, le=128)
-    """How many ranks run on each host. Default: the trainer's GPU limit, else 1."""
+    """How many ranks run on each host. Default: the trainer's GPU or NeuronCore limit, else 1."""
 
     launch: Literal["PerHost", "PerProcess"] = "PerHost"
     """PerHost runs the command once on each host, and a flagless torchrun works. PerProcess runs
@@ -147,6 +171,12 @@ class Spec(Model):
     async_error_handling: AsyncErrorHandling = "TearDown"
     """What PyTorch does on an NCCL error or timeout: TearDown (mode 1), CleanUpOnly (2),
     SkipCleanUp (3) or Disabled (0)."""
+
+    tpu: Tpu | None = None
+    """TPU slices on GKE. It sets the hosts, their chips, selectors, tolerations and placement."""
+
+    precompile: Precompile | None = None
+    """A compile-only run of the gang before the first attempt, to fill a compile cache."""
 
     heartbeat: Heartbeat = Field(default_factory=Heartbeat)
     """How hosts show that they are alive. Can be edited on a live job."""
@@ -187,11 +217,31 @@ class Spec(Model):
         return (self.trainer.command or []) + (self.trainer.args or [])
 
     @property
+    def hosts(self) -> int:
+        if self.declared_hosts or self.tpu is None:
+            return self.declared_hosts or 1
+        is_one_host = self.tpu.topology == EITHER_WAY and self.limit(RESOURCE) == self.tpu.chips
+        return self.tpu.slices if is_one_host else self.tpu.usual_hosts
+
+    @property
+    def hosts_per_slice(self) -> int:
+        """Hosts that stand and fall together. Without TPUs, each is on its own."""
+        return max(1, self.hosts // self.tpu.slices) if self.tpu else 1
+
+    @property
     def ranks_per_host(self) -> int:
+        return self.processes_per_host or self.limit(*GPU_RESOURCES, "aws.amazon.com/neuroncore") or 1
+
+    def limit(self, *resources: str) -> int:
+        """How many of these devices the trainer asks for."""
         limits = (self.trainer.resources and self.trainer.resources.limits) or {}
-        quantities = (str(limits.get(resource)) for resource in _GPU_RESOURCES)
-        gpus = sum(int(each) for each in quantities if re.fullmatch("[0-9]{1,6}", each))
-        return self.processes_per_host or gpus or 1
+        quantities = (str(limits.get(resource)) for resource in resources)
+        return sum(int(each) for each in quantities if re.fullmatch("[0-9]{1,6}", each))
+
+    def variable(self, name: str) -> str | None:
+        """What the trainer's `env` gives it outright."""
+        given = [each.value for each in self.trainer.env or [] if each.name == name]
+        return given[-1] if given else None
 
     @property
     def termination_grace_seconds(self) -> int:

@@ -9,7 +9,7 @@ from gangkeeper_operator.api.base import Model, Timestamp
 MAX_INCIDENTS = 20
 MAX_AVOIDED_NODES = 64
 
-State = Literal["Pending", "Starting", "Running", "Restarting", "Suspended", "Succeeded", "Failed"]
+State = Literal["Queued", "Pending", "Starting", "Precompiling", "Running", "Restarting", "Suspended", "Succeeded", "Failed"]
 Stage = Literal["Assembling", "Launched", "Stopping", "Suspended", "Finished"]
 TimeoutReason = Literal[
     "Deadlocked", "Stalled", "NoProgress", "PhaseTimeout", "StartupTimeout", "ShutdownTimeout"
@@ -58,6 +58,9 @@ class Incident(Model):
 
     host: int | None = None
     """The host that caused it. Absent where the evidence names none."""
+
+    slice: int | None = None
+    """That host's TPU slice."""
 
     rank: int | None = None
     """The rank that caused it, where that is known."""
@@ -178,6 +181,15 @@ class Status(Model):
     suspended_seconds: int = 0
     """Time spent in suspensions that are over."""
 
+    precompiling: bool = False
+    """Whether the commands that are now running or stopping are those of spec.precompile."""
+
+    precompiled_attempt: int | None = None
+    """The attempt before which spec.precompile last succeeded."""
+
+    hosts: int | None = None
+    """The size of the gang."""
+
     ready_hosts: int = 0
     """Hosts that are up and, as far as is known, reachable."""
 
@@ -212,6 +224,9 @@ class Status(Model):
 
     avoided_nodes: list[str] = Field(default_factory=list)
     """Nodes that the job keeps off: a host was lost on them, or they were blamed too often."""
+
+    avoided_node_pools: list[str] = Field(default_factory=list)
+    """The TPU node pools of those nodes. A slice needs all of a pool."""
 
     blamed_nodes: dict[str, int] = Field(default_factory=dict)
     """For nodes that are not avoided yet, how many incidents were blamed on each."""

@@ -17,11 +17,10 @@ def build(job: TrainingJob, orders: Orders) -> Desired:
         # An address can't be a stale DNS answer. torchrun can't take an IPv6 one.
         address = orders.addresses.get(0)
         if address is None or ":" in address:
-            address = pod.host_name(job, 0)
-        port = names.rendezvous_port(job.spec.port, orders.attempt)
-        variables = environment.for_launch(job.spec, Launch.of(job, address, port))
+            address = job.host_name(0)
+        variables = environment.for_launch(job.spec, Launch.of(job, address))
         if address != LOOPBACK and pod.is_found_by_name(job):
-            addresses = {pod.host_name(job, host): at for host, at in orders.addresses.items()}
+            addresses = {job.host_name(host): at for host, at in orders.addresses.items()}
     return Desired(
         attempt=orders.attempt,
         mode=orders.mode,
@@ -31,7 +30,8 @@ def build(job: TrainingJob, orders: Orders) -> Desired:
         environment=variables,
         progress=job.spec.progress.to_json() if job.spec.progress else {},
         evidence=orders.evidence,
-        park=job.spec.restart.strategy == "Warm",
+        precompile=environment.for_precompile(job.spec) if job.status.precompiling else None,
+        park=job.spec.restart.strategy == "Warm" and not job.status.precompiling,
         addresses=addresses,
         checks=orders.checks,
         witnesses=tuple(map(str, orders.witnesses)),

@@ -2,18 +2,23 @@
 
 from gangkeeper_operator.api.base import Json
 from gangkeeper_operator.api.spec import Spec
-from gangkeeper_operator.frameworks import references
-from gangkeeper_operator.frameworks.base import Framework, Launch
+from gangkeeper_operator.frameworks import references, tpu
+from gangkeeper_operator.frameworks.base import Framework, Launch, Place
+from gangkeeper_operator.frameworks.jax import Jax
+from gangkeeper_operator.frameworks.neuron import Neuron
+from gangkeeper_operator.frameworks.xla import PyTorchXla
+from gangkeeper_operator.api import protocol
+from gangkeeper import layout
 from gangkeeper_operator.frameworks.pytorch import PyTorch
 
-_FRAMEWORKS = {"PyTorch": PyTorch(), "Generic": Framework()}
+_FRAMEWORKS = {"PyTorch": PyTorch(), "PyTorchXLA": PyTorchXla(), "JAX": Jax(), "Neuron": Neuron(), "Generic": Framework()}
 _PER_PROCESS = ("RANK", "LOCAL_RANK")
 
 
-def for_pod(spec: Spec, host: int, launch: Launch, shared_dir: str) -> list[Json]:
+def for_pod(spec: Spec, place: Place, launch: Launch) -> list[Json]:
     """The trainer's whole `env`. Ours come first, so that the user's can refer to them."""
     framework = _FRAMEWORKS[spec.framework]
-    injected = framework.host_variables(spec, host, shared_dir)
+    injected = framework.host_variables(spec, place) | tpu.host_variables(spec, place)
     injected |= framework.launch_variables(spec, launch)
     theirs = _users_variables(spec)
     taken = {each["name"] for each in theirs}
@@ -28,6 +33,19 @@ def for_launch(spec: Spec, launch: Launch) -> dict[str, str]:
     taken = {each["name"] for each in _users_variables(spec)}
     injected = _FRAMEWORKS[spec.framework].launch_variables(spec, launch)
     return {name: value for name, value in injected.items() if name not in taken}
+
+
+def for_precompile(spec: Spec) -> protocol.Precompile | None:
+    if (given := spec.precompile) is None:
+        return None
+    precompiler = _FRAMEWORKS[spec.framework].precompiler
+    command = given.command or spec.trainer.command or []
+    arguments = (spec.trainer.args or []) if given.args is None else given.args
+    variables = {layout.QUIET: "1"} if precompiler else {}
+    return protocol.Precompile(
+        command=[*(() if tuple(command[:1]) == precompiler else precompiler), *command, *arguments],
+        environment=variables | {each.name: each.value for each in given.env or []},
+    )
 
 
 def _users_variables(spec: Spec) -> list[Json]:

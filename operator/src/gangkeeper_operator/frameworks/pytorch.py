@@ -2,36 +2,65 @@
 
 from gangkeeper import layout
 from gangkeeper_operator.api.spec import Spec
-from gangkeeper_operator.frameworks.base import Framework, Launch
+from gangkeeper_operator.frameworks.base import Framework, Launch, Place
 
 _ASYNC_ERROR_MODES = {"Disabled": "0", "TearDown": "1", "CleanUpOnly": "2", "SkipCleanUp": "3"}
 _RECORDED_COLLECTIVES = "2000"
 
 
-class PyTorch(Framework):
-    synonyms = (
+class Rendezvous(Framework):
+    """torch.distributed and torchrun, whatever the backend."""
+
+    synonyms: tuple[tuple[str, str], ...] = (
         ("MASTER_ADDR", "PET_MASTER_ADDR"),
         ("MASTER_PORT", "PET_MASTER_PORT"),
+    )
+
+    def host_variables(self, spec: Spec, place: Place) -> dict[str, str]:
+        # Lightning takes LOCAL_RANK to mean that somebody else has started the local ranks.
+        alone = {"LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "1"} if spec.ranks_per_host == 1 else {}
+        return {
+            # The command runs once per host. torchrun overwrites these for its workers.
+            "RANK": str(place.host),
+            "WORLD_SIZE": str(spec.hosts),
+            "NODE_RANK": str(place.host),
+            **alone,
+            **super().host_variables(spec, place),
+            "PET_NNODES": str(spec.hosts),
+            "PET_NODE_RANK": str(place.host),
+            "PET_NPROC_PER_NODE": str(spec.ranks_per_host),
+        }
+
+    def launch_variables(self, spec: Spec, launch: Launch) -> dict[str, str]:
+        backstop = launch.limits.collective_seconds
+        grace = max(spec.termination_grace_seconds, spec.restart.grace_period_seconds)
+        return {
+            **super().launch_variables(spec, launch),
+            "MASTER_ADDR": launch.address,
+            "MASTER_PORT": str(launch.port),
+            "PET_MASTER_ADDR": launch.address,
+            "PET_MASTER_PORT": str(launch.port),
+            layout.COLLECTIVE_TIMEOUT: str(backstop),
+            # torchrun's own wait for a slow host, under its static and c10d names.
+            "PET_RDZV_CONF": f"timeout={backstop},join_timeout={backstop}",
+            # Or torchrun would kill its workers after 30 s, in the midst of a last checkpoint.
+            "TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(grace),
+        }
+
+
+class PyTorch(Rendezvous):
+    synonyms = (
+        *Rendezvous.synonyms,
         ("TORCH_NCCL_ASYNC_ERROR_HANDLING", "NCCL_ASYNC_ERROR_HANDLING"),
         ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"),
         ("TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"),
     )
 
-    def host_variables(self, spec: Spec, host: int, shared_dir: str) -> dict[str, str]:
+    def host_variables(self, spec: Spec, place: Place) -> dict[str, str]:
         mode = _ASYNC_ERROR_MODES[spec.async_error_handling]
-        dump_prefix = f"{shared_dir}/flight-recorder-rank-"
-        # Lightning takes LOCAL_RANK to mean that somebody else has started the local ranks.
-        alone = {"LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "1"} if spec.ranks_per_host == 1 else {}
+        dump_prefix = f"{place.shared_dir}/{layout.RECORDER_PREFIX}"
         return {
-            # The command runs once per host. torchrun overwrites these for its workers.
-            "RANK": str(host),
-            "WORLD_SIZE": str(spec.hosts),
-            "NODE_RANK": str(host),
-            **alone,
-            **super().host_variables(spec, host, shared_dir),
-            "PET_NNODES": str(spec.hosts),
-            "PET_NODE_RANK": str(host),
-            "PET_NPROC_PER_NODE": str(spec.ranks_per_host),
+            **super().host_variables(spec, place),
             "TORCH_NCCL_ASYNC_ERROR_HANDLING": mode,
             "NCCL_ASYNC_ERROR_HANDLING": mode,
             # Defaults have changed between releases, so none is relied on.
@@ -44,19 +73,6 @@ class PyTorch(Framework):
         }
 
     def launch_variables(self, spec: Spec, launch: Launch) -> dict[str, str]:
-        backstop = str(launch.collective_seconds)
-        grace = max(spec.termination_grace_seconds, spec.restart.grace_period_seconds)
-        return {
-            **super().launch_variables(spec, launch),
-            "MASTER_ADDR": launch.address,
-            "MASTER_PORT": str(launch.port),
-            "PET_MASTER_ADDR": launch.address,
-            "PET_MASTER_PORT": str(launch.port),
-            layout.COLLECTIVE_TIMEOUT: backstop,
-            # torchrun's own wait for a slow host, under its static and c10d names.
-            "PET_RDZV_CONF": f"timeout={backstop},join_timeout={backstop}",
-            # Or torchrun would kill its workers after 30 s, in the midst of a last checkpoint.
-            "TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(grace),
-            # This is about the watchdog's own thread, which a long CUDA call can hold up.
-            "TORCH_NCCL_HEARTBEAT_TIMEOUT_SEC": str(max(480, launch.collective_seconds)),
-        }
+        # This is about the watchdog's own thread, which a long CUDA call can hold up.
+        watchdog = str(max(480, launch.limits.collective_seconds))
+        return {**super().launch_variables(spec, launch), "TORCH_NCCL_HEARTBEAT_TIMEOUT_SEC": watchdog}

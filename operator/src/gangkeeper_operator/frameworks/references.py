@@ -1,17 +1,10 @@
-"""`$(NAME)` in a container's command and variables."""
+"""References to the variables that change at each launch."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from gangkeeper import layout
+from gangkeeper.references import REFERENCE
 from gangkeeper_operator.api.base import Json
-
-_REFERENCE = re.compile(r"\$(\$|\(([^)]*)\))")
-
-
-def expand(text: str, variables: Mapping[str, str]) -> str:
-    """As a kubelet does: `$(NAME)` is a variable defined earlier, and `$$` a dollar sign."""
-    return _REFERENCE.sub(lambda m: "$" if m[1] == "$" else variables.get(m[2], m[0]), text)
 
 
 def templates(
@@ -22,7 +15,7 @@ def templates(
     found: dict[str, str] = {}
 
     def defer(name: str, text: str) -> str | None:
-        template = _REFERENCE.sub(lambda match: deferred.get(match[2], match[0]), text)
+        template = REFERENCE.sub(lambda match: deferred.get(match[2], match[0]), text)
         return None if template == text else found.setdefault(name, template)
 
     for each in variables:

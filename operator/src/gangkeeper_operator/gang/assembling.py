@@ -3,11 +3,13 @@
 from gangkeeper_operator.api import rules
 from gangkeeper_operator.api.base import timestamp
 from gangkeeper_operator.gang import (
+    advice,
     faults,
     finished,
     incidents,
     instrumentation,
     nodes,
+    precompile,
     progressing,
 )
 from gangkeeper_operator.gang.actions import CreatePod
@@ -26,6 +28,7 @@ def advance(turn: Turn) -> None:
         return
 
     kept = [host for host in turn.hosts if host.pod and not _replace(turn, host, host.pod)]
+    kept, emptying = _replace_broken_slices(turn, kept)
     if status.backoff_until and timestamp(turn.now) < status.backoff_until:
         return
     status.backoff_until = None
@@ -34,7 +37,8 @@ def advance(turn: Turn) -> None:
         incidents.open_incident(turn, fault)
         return
     if refusal is None or turn.now - refusal.time >= CREATE_RETRY_SECONDS:
-        turn.actions += [CreatePod(host.index, wrap) for host in turn.hosts if host.pod is None]
+        vacant = (host.index for host in turn.hosts if host.pod is None)
+        turn.actions += [CreatePod(index, wrap) for index in vacant if index not in emptying]
     if len(kept) == len(turn.pods) == len(turn.hosts) and all(is_ready(turn, h) for h in kept):
         _launch(turn)
 
@@ -45,6 +49,8 @@ def describe_wait(turn: Turn) -> tuple[str, str]:
         return "BackingOff", f"waiting until {turn.status.backoff_until} to try again"
     if turn.seen.refusal:
         return "CreateRefused", turn.seen.refusal.message
+    if any(pod.queued for pod in turn.pods):
+        return "Queued", "waiting for Kueue to admit the gang; see `kubectl get workloads`"
     late = [host for host in turn.hosts if not is_ready(turn, host)]
     # Kubernetes' own word on a pod is the most useful thing to show.
     first = min(late, key=lambda host: not (host.pod and host.pod.waiting_for), default=None)
@@ -102,6 +108,26 @@ def _replace(turn: Turn, host: Host, pod: Pod) -> bool:
     return False
 
 
+def _replace_broken_slices(turn: Turn, kept: list[Host]) -> tuple[list[Host], set[int]]:
+    """A TPU slice is repaired as a whole. Returns the hosts still kept, and those that must wait.
+
+    A new pod that came before the old ones had gone would be drawn to their node pool.
+    """
+    size, attempt = turn.spec.hosts_per_slice, turn.status.attempt
+    if size == 1:
+        return kept, set()
+    intact = {host.index for host in kept if host.pod and host.pod.first_attempt < attempt}
+    emptying: set[int] = set()
+    for first in range(0, len(turn.hosts), size):
+        members = turn.hosts[first : first + size]
+        old = [host.pod for host in members if host.pod and host.pod.first_attempt < attempt]
+        if old and not all(host.index in intact for host in members):
+            emptying.update(host.index for host in members)
+            for pod in (each for each in old if each.host in intact):
+                turn.remove(pod, turn.spec.termination_grace_seconds)
+    return [host for host in kept if host.index not in emptying], emptying
+
+
 def _is_spent(turn: Turn, pod: Pod) -> bool:
     """Whether it is from an earlier attempt, and may not serve in another."""
     last = turn.status.incidents[-1] if turn.status.incidents else None
@@ -121,8 +147,9 @@ def _spec_problem(turn: Turn) -> str | None:
         return refusal.message
     if not turn.pods and (broken := rules.broken(turn.job)):
         return broken[0]
-    if spec.launch == "PerProcess" and not turn.wrapped:
-        return "spec.launch: PerProcess needs a wrapped trainer; see the Instrumented condition"
+    if not turn.wrapped and (spec.launch == "PerProcess" or spec.precompile):
+        field = "precompile" if spec.precompile else "launch: PerProcess"
+        return f"spec.{field} needs a wrapped trainer; see the Instrumented condition"
     return None
 
 
@@ -156,7 +183,10 @@ def _why(host: Host) -> str:
 def _launch(turn: Turn) -> None:
     status = turn.status
     status.stage, status.launch_time = "Launched", timestamp(turn.now)
+    status.precompiling = precompile.is_due(turn)
     progressing.awaiting_first_step(turn)
+    advice.warn_of_blocking_wait(turn)
     if status.last_progress_time is None:
         incidents.note_resumed(turn, turn.now)
-    turn.announce("Launched", f"launched attempt {status.attempt} on all {len(turn.hosts)} hosts")
+    what = "the compile-only run" if status.precompiling else f"attempt {status.attempt}"
+    turn.announce("Launched", f"launched {what} on all {len(turn.hosts)} hosts")

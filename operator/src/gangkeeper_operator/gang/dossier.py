@@ -24,7 +24,9 @@ def files(
     missing = set(range(host_count)) - {host.index for host, _ in evidence}
     note = f"Nothing came from hosts {_ranges(missing)}.\n\n" if missing else ""
     logs = (_section(host.title, each.logs) for host, each in evidence)
+    recorded = [_section(host.title, each.recorder) for host, each in evidence if each.recorder]
     return {
+        **({"flight-recorder.txt": _bounded(recorded, len(recorded), "hosts")} if recorded else {}),
         "incident.json": json.dumps(incident.to_json(), indent=2) + "\n",
         "stacks.txt": note + _bounded(map(_stack, groups), len(groups), "stacks"),
         "logs.txt": note + _bounded(logs, len(evidence), "hosts"),

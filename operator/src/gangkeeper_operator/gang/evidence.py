@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gangkeeper_operator.api.base import printable
+from gangkeeper_operator.api.protocol import Evidence
 from gangkeeper_operator.api.status import Incident
 from gangkeeper_operator.gang import blame, dossier, incidents, stacks
 from gangkeeper_operator.gang.actions import StoreEvidence
@@ -38,12 +39,20 @@ def advance(turn: Turn) -> None:
     groups = stacks.group(gathered)
     before = turn.status.incidents[-1]
     _read_stacks(turn, before, groups)
+    if turn.status.precompiling:
+        _quote_last_line(turn, before, gathered)
     incident = turn.status.incidents[-1]
     if incident != before:
         turn.announce("Evidence", incident.message)
     turn.actions.append(
         StoreEvidence(name, dossier.files(incident, groups, gathered, len(turn.hosts)))
     )
+
+
+def _quote_last_line(turn: Turn, incident: Incident, gathered: Sequence[tuple[Host, Evidence]]) -> None:
+    logs = next((each.logs for host, each in gathered if host.index == incident.host), ())
+    if logs and incident.reason == "TrainerFailed":
+        incidents.amend(turn, message=printable(f"{incident.message}; it last said: {logs[-1]}"))
 
 
 def _can_answer(host: Host) -> bool:
@@ -64,4 +73,4 @@ def _read_stacks(turn: Turn, incident: Incident, groups: Sequence[stacks.Group])
         finding = f"only {host.title} has another stack; it is in {printable(odd.place, 200)}"
         rank = odd.ranks[0] if len(odd.ranks) == 1 else None
         message = incident.message.removesuffix(blame.NOBODY) + finding
-        incidents.amend(turn, message=message, rank=rank, **incidents.whereabouts(host))
+        incidents.amend(turn, message=message, rank=rank, **incidents.whereabouts(turn, host))

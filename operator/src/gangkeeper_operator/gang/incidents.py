@@ -36,7 +36,10 @@ def reclassify(turn: Turn, fault: Fault) -> None:
     if (fault.reason, fault.exit_code) != (old.reason, old.exit_code):
         action, turn.status.fail_reason = policy.judge(turn, fault, old.attempt)
     _charge(turn, action, 1)
-    amend(turn, action=action, **_account(fault))
+    account = _account(turn, fault)
+    if old.message.startswith(account["message"]):
+        account["message"] = old.message  # With what the evidence has added.
+    amend(turn, action=action, **account)
     new = turn.status.incidents[-1]
     if (new.reason, new.host, new.action) != (old.reason, old.host, old.action):
         _announce(turn, "on later evidence, ")
@@ -47,9 +50,14 @@ def amend(turn: Turn, **fields: Any) -> None:
     turn.status.incidents = [*earlier, latest.model_copy(update=fields)]
 
 
-def whereabouts(host: Host | None) -> dict[str, Any]:
+def whereabouts(turn: Turn, host: Host | None) -> dict[str, Any]:
     pod = host and host.pod
-    return {"host": host and host.index, "pod": pod and pod.name, "node": pod and pod.node}
+    return {
+        "host": host and host.index,
+        "slice": host.index // turn.spec.hosts_per_slice if host and turn.spec.tpu else None,
+        "pod": pod and pod.name,
+        "node": pod and pod.node,
+    }
 
 
 def note_resumed(turn: Turn, time: float) -> None:
@@ -70,7 +78,7 @@ def _add(turn: Turn, fault: Fault, action: Action) -> None:
         action=action,
         step=latest_step(turn.hosts),
         detect_time=timestamp(turn.now),
-        **_account(fault),
+        **_account(turn, fault),
     )
     incidents = [*status.incidents, incident]
     dropped, status.incidents = incidents[:-MAX_INCIDENTS], incidents[-MAX_INCIDENTS:]
@@ -86,13 +94,13 @@ def _add(turn: Turn, fault: Fault, action: Action) -> None:
     _announce(turn)
 
 
-def _account(fault: Fault) -> dict[str, Any]:
+def _account(turn: Turn, fault: Fault) -> dict[str, Any]:
     return {
         "reason": fault.reason,
         "rank": fault.rank,
         "exit_code": fault.exit_code,
         "message": printable(fault.message),
-        **whereabouts(fault.host),
+        **whereabouts(turn, fault.host),
     }
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from gangkeeper_operator.api import limits, names
+from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import timestamp
 from gangkeeper_operator.gang import (
+    advice,
     clocks,
     faults,
     finished,
@@ -12,6 +13,7 @@ from gangkeeper_operator.gang import (
     hosts,
     incidents,
     policy,
+    precompile,
     progressing,
     silence,
     stragglers,
@@ -34,21 +36,22 @@ def advance(turn: Turn) -> None:
 
     unfinished = turn.unfinished()
     if not unfinished:
-        finished.succeed(turn)
+        (precompile.finish if turn.status.precompiling else finished.succeed)(turn)
         return
     if turn.is_restart_requested:
         message = f"the annotation {names.RESTART_ANNOTATION} asked for a restart"
         incidents.open_incident(turn, Fault("Requested", message))
         return
-    stragglers.update(turn)
-    warmth.update(turn)
-    _warn_of_short_timeout(turn)
+    if not turn.status.precompiling:
+        stragglers.update(turn)
+        warmth.update(turn)
+        advice.warn_of_short_timeout(turn)
     fault = _find_fault(turn, unfinished)
     if fault is None:
         return
     if turn.hold_until:
         progressing.held(turn, fault)
-    elif policy.rule_for(turn, fault) == "Report":
+    elif policy.rule_for(turn, fault) == "Report" and not turn.status.precompiling:
         incidents.report(turn, fault)
     else:
         incidents.open_incident(turn, fault)
@@ -66,7 +69,8 @@ def _find_fault(turn: Turn, unfinished: Sequence[Host]) -> Fault | None:
     can_judge = all(
         host.watched and host.run and host.run.advance_age is not None for host in unfinished
     )
-    signs = Signs(unfinished, turn.since) if can_judge else None
+    is_precompiling = turn.status.precompiling
+    signs = Signs(unfinished, turn.since) if can_judge and not is_precompiling else None
     running = clocks.running(turn, signs) if signs else []
     progressing.update(turn, unfinished, signs, running)
     if signs:
@@ -78,6 +82,7 @@ def _find_fault(turn: Turn, unfinished: Sequence[Host]) -> Fault | None:
         or faults.failure(unfinished, wrapped=turn.wrapped)
         or faults.stopped_process(turn, unfinished)
         or (timeouts.expired(turn, signs, running) if signs else None)
+        or (precompile.timeout(turn, unfinished) if is_precompiling else None)
     )
 
 
@@ -100,18 +105,3 @@ def _note_progress(turn: Turn) -> None:
         latest = timestamp(signs.advanced_at)
         status.last_progress_time = max(latest, status.last_progress_time or "")
         incidents.note_resumed(turn, signs.stepped_at or signs.advanced_at)
-
-
-def _warn_of_short_timeout(turn: Turn) -> None:
-    """The user's own timeout wins, and may end a slow phase that we would have allowed."""
-    theirs = [host.run.own_timeout for host in turn.hosts if host.run]
-    shortest = min(filter(None, [*theirs, turn.spec.timeouts.collective_seconds]), default=None)
-    if shortest is None:
-        return
-    ours = limits.longest(turn.spec, turn.limits.to_json())
-    if shortest < ours and turn.is_new(("short timeout", shortest)):
-        message = (
-            f"the collective timeout of {shortest:g} s, from the program or the spec, is shorter "
-            f"than the {ours} s that Gangkeeper allows for slow work, and would end that first"
-        )
-        turn.announce("ShortTimeout", message, warning=True)

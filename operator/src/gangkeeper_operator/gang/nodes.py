@@ -26,7 +26,7 @@ def is_misplaced(turn: Turn, pod: Pod) -> bool:
         if turn.held_for(("unschedulable", pod.uid)) >= patience:
             nodes = ", ".join(turn.status.avoided_nodes)
             turn.announce("AvoidanceLifted", f"no other node fits; trying these again: {nodes}")
-            turn.status.avoided_nodes = []
+            turn.status.avoided_nodes, turn.status.avoided_node_pools = [], []
     avoided = turn.job.model_copy(update={"status": turn.status}).nodes_to_avoid
     return pod.node in avoided or (not pod.scheduled and not pod.avoids.issubset(avoided))
 

@@ -27,6 +27,11 @@ class Pod:
     node: str | None = None
     address: str | None = None
     node_down: bool = False
+    node_pool: str | None = None
+    queued: bool = False  # Kueue has yet to admit it.
+    # Kueue still counts it as a member, and would delete a replacement as one too many.
+    counted_by_queue: bool = False
+    ignores_notice: bool = False  # It tolerates the taint of a node that is about to go.
     unschedulable: bool = False
     avoids: frozenset[str] = frozenset()  # The nodes that the job kept off when it was made.
     rejection: str | None = None  # Why its kubelet would not admit it.
@@ -47,9 +52,13 @@ class Pod:
         return self.deleting or self.disruption is not None
 
     @property
+    def is_over(self) -> bool:
+        return self.deleting and (self.ended or self.deletion_grace == 0)
+
+    @property
     def written_off(self) -> bool:
         """Deleted, with nothing more to wait for. A finalizer may keep the object for a while."""
-        return self.deleting and (self.ended or self.deletion_grace == 0)
+        return self.is_over and not self.counted_by_queue
 
 
 @dataclass(frozen=True, slots=True)

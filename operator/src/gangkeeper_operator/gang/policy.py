@@ -28,6 +28,8 @@ def judge(turn: Turn, fault: Fault, attempt: int) -> tuple[Action, str | None]:
     """The action and, with Fail, the reason that the job fails for."""
     restart = turn.spec.restart
     is_free = fault.reason in (*_NOT_THE_JOBS_DOING, "HostLost")
+    if turn.status.precompiling and not is_free:
+        return "Fail", "PrecompileFailed"
     action = rule_for(turn, fault) or ("RestartUncounted" if is_free else "Restart")
     if action == "Fail":
         return action, "FailedByRule"
@@ -46,7 +48,7 @@ def explain(turn: Turn, fail_reason: str | None) -> str:
     if fail_reason == "NoProgressAcrossRestarts":
         count = turn.status.restarts_without_progress + 1
         return f"{count} attempts in a row reached no new step or checkpoint"
-    return "a rule says to fail"
+    return "the compile-only run failed" if fail_reason == "PrecompileFailed" else "a rule says to fail"
 
 
 def restarts_in_window(turn: Turn) -> int:

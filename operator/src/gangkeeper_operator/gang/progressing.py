@@ -16,6 +16,8 @@ def update(turn: Turn, hosts: Sequence[Host], signs: Signs | None, clocks: Seque
     late = next((each for each in clocks if each.elapsed >= _WARNING_SHARE * each.limit), None)
     if not turn.wrapped:
         _set(turn, None, "NotInstrumented", "the Instrumented condition says why")
+    elif turn.status.precompiling:
+        _set(turn, None, "Precompiling", "the steps of a compile-only run are not counted")
     elif signs is None:
         # Until then, what was last known stands: a new operator has yet to hear the hosts.
         if unseen := format_ranges(host.index for host in hosts if host.unreachable):

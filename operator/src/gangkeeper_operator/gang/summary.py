@@ -7,6 +7,8 @@ from gangkeeper_operator.gang.turn import Turn
 
 def update(turn: Turn) -> None:
     status = turn.status
+    status.hosts = turn.spec.hosts
+    status.precompiling &= status.stage in ("Launched", "Stopping")
     if status.stage != "Launched":
         status.straggler = status.straggler if status.stage == "Finished" else None
         progressing.not_running(turn)
@@ -14,7 +16,10 @@ def update(turn: Turn) -> None:
         status.ready_hosts = 0
         return
     status.ready_hosts = sum(_is_up(turn, host) for host in turn.hosts)
-    if status.stage == "Launched":
+    if status.stage == "Launched" and status.precompiling:
+        status.state = "Precompiling"
+        turn.set_condition("Running", False, "Precompiling", "the compile-only run comes first")
+    elif status.stage == "Launched":
         status.state = "Running"
         turn.set_condition("Running", True, "Launched", f"attempt {status.attempt} is running")
     elif status.stage == "Stopping":
@@ -44,4 +49,6 @@ def _describe_assembly(turn: Turn) -> None:
     scheduled = all(host.pod and host.pod.scheduled for host in turn.hosts)
     is_restart = bool(status.incidents) and status.incidents[-1].attempt == status.attempt - 1
     status.state = "Restarting" if is_restart else "Starting" if scheduled else "Pending"
+    if any(pod.queued for pod in turn.pods):
+        status.state = "Queued"
     turn.set_condition("Running", False, *assembling.describe_wait(turn))

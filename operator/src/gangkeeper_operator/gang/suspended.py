@@ -47,7 +47,7 @@ def advance(turn: Turn) -> None:
     status.stage, status.launch_time, status.restarts_without_progress = "Assembling", None, 0
     if status.shape != _shape(turn):
         # What was learnt was of another program, or of another image.
-        status.shape, status.furthest_step = _shape(turn), None
+        status.shape, status.furthest_step, status.precompiled_attempt = _shape(turn), None, None
         status.longest_gaps = {k: v for k, v in status.longest_gaps.items() if v}
         status.conditions = [each for each in status.conditions if each.type != "Instrumented"]
     turn.set_condition("Suspended", False, "Resumed", "spec.suspend is false")

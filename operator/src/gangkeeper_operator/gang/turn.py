@@ -135,6 +135,10 @@ class Turn:
     def avoid(self, node: str) -> None:
         if node not in self.status.avoided_nodes:
             self.status.avoided_nodes = [*self.status.avoided_nodes, node][-MAX_AVOIDED_NODES:]
+            if self.spec.hosts_per_slice > 1:
+                pools = [pod.node_pool for pod in self.pods if pod.node == node and pod.node_pool]
+                pools = list(dict.fromkeys(self.status.avoided_node_pools + pools))
+                self.status.avoided_node_pools = pools[-MAX_AVOIDED_NODES:]
 
     def _delete(self, pod: Pod, grace_seconds: int) -> None:
         self.actions.append(DeletePod(pod.uid, pod.name, grace_seconds))
@@ -156,9 +160,9 @@ class Turn:
             return Host(index, pod, unreachable=unreachable, silent=running_for >= patience)
 
         launcher = heard.report.launcher
-        run = (
-            launcher.run if launcher and launcher.run and launcher.run.attempt == attempt else None
-        )
+        run = launcher.run if launcher else None
+        if run and (run.attempt, run.precompile) != (attempt, self.status.precompiling):
+            run = None
         as_of = heard.time - heard.report.launcher_age
         worked_at = as_of
         if run is not None:

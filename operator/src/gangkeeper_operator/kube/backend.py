@@ -76,6 +76,7 @@ class KubeBackend:
             return None
         try:
             await self._ensure_service(job)
+            await self._ensure_pod_group(job)
             # One goes ahead alone, so that a bad template is refused once and not once per host.
             await self._create_pod(job, pods[0])
             for start in range(1, len(pods), _BATCH):
@@ -160,6 +161,20 @@ class KubeBackend:
                 f"the Service {job.metadata.name} exists and does not belong to this job; delete "
                 "it, rename the job, or name it in spec.template.spec.subdomain to use it",
             )
+
+    async def _ensure_pod_group(self, job: TrainingJob) -> None:
+        if (group := metadata.pod_group(job)) is None:
+            return
+        path = f"/apis/{group['apiVersion']}/namespaces/{job.metadata.namespace}/podgroups"
+        try:
+            await self._client.call("POST", path, group)
+        except ApiError as error:
+            if error.status == 404:
+                problem = f"this cluster has no PodGroups of {group['apiVersion']}"
+                raise ApiError(404, f"{problem}; install the template's scheduler") from None
+            if error.status != 409 or not await self._owns(f"{path}/{job.metadata.name}"):
+                raise
+            await self._client.call("PATCH", f"{path}/{job.metadata.name}", {"spec": group["spec"]})
 
     async def _create_pod(self, job: TrainingJob, wanted: CreatePod) -> None:
         suffix = "".join(secrets.choice(_SUFFIX_LETTERS) for _ in range(5))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pydantic
 
-from gangkeeper_operator.api import names
+from gangkeeper_operator.api import names, tpu
 from gangkeeper_operator.api.base import Json
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.gang.observations import Pod
@@ -27,12 +27,20 @@ class KnownPod(NamedTuple):
     pod: Pod
 
 
+class KnownNode(NamedTuple):
+    is_down: bool = False
+    has_notice: bool = False
+    pool: str | None = None
+
+
 class Cache:
     def __init__(self, client: Client, on_change: Callable[[str], None]) -> None:
         self._client = client
         self.jobs: Store[TrainingJob | None] = Store(on_change)
         self.pods: Store[KnownPod] = Store(on_change)
-        self.down_nodes: set[str] = set()
+        self._nodes: dict[str, KnownNode] = {}
+        # Pods that are ending or have ended, and that Kueue has yet to let go of. By UID.
+        self.held_by_kueue: dict[str, Json] = {}
 
     def see_job(self, body: Json) -> None:
         metadata = body["metadata"]
@@ -52,23 +60,40 @@ class Cache:
         if job_uid and pod:
             known = KnownPod(metadata["creationTimestamp"], metadata["namespace"], job_uid, pod)
             self.pods.put(job_uid, pod.uid, version_of(body), known)
+            if projection.is_held_by_kueue(body) and (pod.is_over or pod.ended):
+                self.held_by_kueue[pod.uid] = metadata
+            else:
+                self.held_by_kueue.pop(pod.uid, None)
 
     def see_node(self, body: Json, *, deleted: bool) -> None:
+        metadata = body["metadata"]
+        if deleted:
+            self._nodes.pop(metadata["name"], None)
+            return
         conditions = (body.get("status") or {}).get("conditions") or []
-        if not deleted and any(c["type"] == "Ready" and c["status"] != "True" for c in conditions):
-            self.down_nodes.add(body["metadata"]["name"])
-        else:
-            self.down_nodes.discard(body["metadata"]["name"])
+        taints = (body.get("spec") or {}).get("taints") or []
+        self._nodes[metadata["name"]] = KnownNode(
+            is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in conditions),
+            has_notice=any(each["key"] == projection.NOTICE_TAINT for each in taints),
+            pool=(metadata.get("labels") or {}).get(tpu.NODE_POOL_LABEL),
+        )
 
     def pods_of(self, job: TrainingJob) -> list[Pod]:
         # Anybody can name any owner in a namespace of their own.
         known = self.pods.of_job(job.metadata.uid or "")
         known = [each for each in known if each.namespace == job.metadata.namespace]
         pods = (each.pod for each in sorted(known, key=lambda each: each.created))
-        return [
-            dataclasses.replace(pod, node_down=True) if pod.node in self.down_nodes else pod
-            for pod in pods
-        ]
+        return [self._on_its_node(pod, job) for pod in pods]
+
+    def _on_its_node(self, pod: Pod, job: TrainingJob) -> Pod:
+        node = self._nodes.get(pod.node or "")
+        if node is None or not (node.is_down or node.has_notice or job.spec.tpu):
+            return pod
+        is_doomed = node.has_notice and not pod.ignores_notice
+        notice = "its node is about to be terminated" if is_doomed else None
+        return dataclasses.replace(
+            pod, node_down=node.is_down, node_pool=node.pool, disruption=pod.disruption or notice
+        )
 
     async def relist(self) -> None:
         """Jobs first: every pod that a listed status speaks of is then in the second list."""

@@ -18,6 +18,7 @@ from gangkeeper_operator.driver.backend import BackendError
 _TIMEOUT_SECONDS = 15
 _CALLS_AT_ONCE = 64
 _PAGE_SIZE = 500
+_MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
 class ApiError(BackendError):
@@ -45,7 +46,7 @@ class Client:
                 method,
                 path,
                 query_params=list((query or {}).items()),
-                header_params={"Accept": "application/json, */*"},
+                header_params={"Accept": "application/json, */*", **(_MERGE if method == "PATCH" else {})},
                 body=body,
                 auth_settings=["BearerToken"],
             )

@@ -6,6 +6,7 @@ import logging
 from gangkeeper_operator.driver import clock
 from gangkeeper_operator.driver.loop import Driver
 from gangkeeper_operator.hub.server import Hub
+from gangkeeper_operator.kube import kueue
 from gangkeeper_operator.kube.backend import KubeBackend
 from gangkeeper_operator.kube.cache import Cache
 from gangkeeper_operator.kube.client import ApiError, Client
@@ -39,6 +40,7 @@ class Operator:
                 # No driver runs before the first full list, or it would take its pods for lost.
                 await self._refresh()
                 self.is_ready = True
+                self._tasks.create_task(kueue.run(self._client, self.cache))
                 for job_uid in self._unattended:
                     self._attend_to(job_uid)
                 await self._hub.start(None, _AGENT_PORT)

@@ -4,7 +4,11 @@ from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import Json, printable, seconds_of
 from gangkeeper_operator.gang.observations import Exit, Pod
 from gangkeeper_operator.pods.pod import SHELL
+from gangkeeper_operator.pods.queues import KUEUE
 
+KUEUE_FINALIZER = f"{KUEUE}/managed"
+NOTICE_TAINT = "cloud.google.com/impending-node-termination"
+_SHUTDOWNS = ("Terminated", "NodeShutdown", "Shutdown")
 _ROUTINE_WAITS = ("PodInitializing", "ContainerCreating")
 _REJECTED = "Pod was rejected"
 
@@ -19,7 +23,7 @@ def owner_uid(body: Json) -> str | None:
 
 
 def project(body: Json) -> Pod | None:
-    metadata, status = body["metadata"], body.get("status") or {}
+    metadata, spec, status = body["metadata"], body["spec"], body.get("status") or {}
     annotations = metadata.get("annotations") or {}
     try:
         host = int(metadata["labels"][names.HOST_LABEL])
@@ -31,7 +35,6 @@ def project(body: Json) -> Pod | None:
     trainer = states.get(annotations.get(names.TRAINER_ANNOTATION), {})
     conditions = {each["type"]: each for each in status.get("conditions") or []}
     scheduled = conditions.get("PodScheduled", {})
-    disrupted = conditions.get("DisruptionTarget", {})
     deleting = "deletionTimestamp" in metadata
     wrapped = annotations.get(names.WRAPPED_ANNOTATION) == "true"
     return Pod(
@@ -40,8 +43,8 @@ def project(body: Json) -> Pod | None:
         host=host,
         first_attempt=first_attempt,
         wrapped=wrapped,
-        scheduled="nodeName" in body["spec"],
-        node=body["spec"].get("nodeName"),
+        scheduled="nodeName" in spec,
+        node=spec.get("nodeName"),
         address=status.get("podIP"),
         unschedulable=scheduled.get("reason") == "Unschedulable",
         avoids=frozenset(annotations.get(names.AVOIDED_NODES_ANNOTATION, "").split(",")) - {""},
@@ -51,9 +54,26 @@ def project(body: Json) -> Pod | None:
         exit=_exit(status, trainer, states, wrapped=wrapped),
         rejection=_explain(status) if _REJECTED in status.get("message", "") else None,
         ended=status.get("phase") in ("Succeeded", "Failed"),
-        disruption=_explain(disrupted) if disrupted.get("status") == "True" else None,
+        disruption=_disruption(status, conditions),
+        queued=any(each["name"] == f"{KUEUE}/admission" for each in spec.get("schedulingGates") or []),
+        counted_by_queue=is_held_by_kueue(body) and status.get("phase") != "Failed",
+        ignores_notice=any(
+            each.get("key", NOTICE_TAINT) == NOTICE_TAINT for each in spec.get("tolerations") or []
+        ),
         deletion_grace=metadata.get("deletionGracePeriodSeconds", 0) if deleting else None,
     )
+
+
+def is_held_by_kueue(body: Json) -> bool:
+    return KUEUE_FINALIZER in (body["metadata"].get("finalizers") or [])
+
+
+def _disruption(status: Json, conditions: dict[str, Json]) -> str | None:
+    # Kueue marks a preemption with the second. A node that shuts down may leave only a reason.
+    for kind in ("DisruptionTarget", "TerminationTarget"):
+        if conditions.get(kind, {}).get("status") == "True":
+            return _explain(conditions[kind])
+    return _explain(status) if status.get("reason") in _SHUTDOWNS else None
 
 
 def _explain(state: Json) -> str:

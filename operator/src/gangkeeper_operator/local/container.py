@@ -5,12 +5,12 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gangkeeper import layout
-from gangkeeper_operator.api import names
+from gangkeeper import layout, references
+from gangkeeper_operator.pods import metadata
 from gangkeeper_operator.api.base import Json
 from gangkeeper_operator.api.job import TrainingJob
-from gangkeeper_operator.frameworks import environment, references
-from gangkeeper_operator.frameworks.base import Launch
+from gangkeeper_operator.frameworks import environment
+from gangkeeper_operator.frameworks.base import Launch, Place
 
 ADDRESS = "127.0.0.1"
 
@@ -38,12 +38,13 @@ def resolve(job: TrainingJob, host: int, pod_name: str, shared_dir: str) -> Cont
             f"the workingDir of container {trainer.name}, {trainer.working_dir}, is not a "
             "directory on this machine"
         )
-    launch = Launch.of(job, ADDRESS, job.spec.port)
+    launch = Launch.of(job, ADDRESS)
     declared: dict[str, str] = {}
-    for each in environment.for_pod(job.spec, host, launch, shared_dir):
+    fields = _fields(job, host, pod_name)
+    for each in environment.for_pod(job.spec, Place(host, shared_dir, lambda _: ADDRESS), launch):
         if "valueFrom" not in each:
             declared[each["name"]] = references.expand(each.get("value", ""), declared)
-        elif (value := _look_up(each, _fields(job, host, pod_name))) is not None:
+        elif (value := _look_up(each, fields)) is not None:
             declared[each["name"]] = value
 
     ranks = job.spec.hosts * job.spec.ranks_per_host
@@ -65,10 +66,8 @@ def resolve(job: TrainingJob, host: int, pod_name: str, shared_dir: str) -> Cont
 
 
 def _fields(job: TrainingJob, host: int, pod_name: str) -> dict[str, str]:
-    metadata = job.spec.template.metadata
-    labels = (metadata and metadata.labels) or {}
-    labels = {**labels, names.JOB_LABEL: job.metadata.name, names.HOST_LABEL: str(host)}
-    annotations = (metadata and metadata.annotations) or {}
+    found = metadata.of_pod(job, host, pod_name)
+    labels, annotations = found["labels"], found["annotations"]
     return {
         "metadata.name": pod_name,
         "metadata.namespace": job.metadata.namespace or "default",

@@ -3,6 +3,9 @@
 from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import Json
 from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.pods import queues
+
+_COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 
 
 def selector(job: TrainingJob) -> dict[str, str]:
@@ -28,3 +31,36 @@ def owned_by(job: TrainingJob, name: str) -> Json:
             }
         ]
     return metadata
+
+
+def slice_id(job: TrainingJob, host: int) -> str:
+    return f"{job.metadata.uid or job.metadata.name[:50]}-{host // job.spec.hosts_per_slice}"
+
+
+def of_pod(job: TrainingJob, host: int, name: str) -> Json:
+    given = job.spec.template.metadata
+    theirs, ours = given.to_json() if given else {}, owned_by(job, name)
+    # Templates written for an Indexed Job read this, and their own Services select on its name.
+    index = {_COMPLETION_INDEX: str(host)}
+    job_name = {"job-name": job.metadata.name} if job.spec.template.spec.subdomain else {}
+    labels = {**index, **job_name, **theirs.get("labels", {}), **ours["labels"]}
+    labels[names.HOST_LABEL] = str(host)
+    if job.spec.tpu:
+        labels[names.SLICE_LABEL] = str(host // job.spec.hosts_per_slice)
+        labels[names.SLICE_ID_LABEL] = slice_id(job, host)
+    annotations = {
+        **index,
+        names.DEFAULT_CONTAINER_ANNOTATION: job.spec.trainer.name,
+        **theirs.get("annotations", {}),
+        names.TRAINER_ANNOTATION: job.spec.trainer.name,
+        names.FIRST_ATTEMPT_ANNOTATION: str(job.status.attempt),
+    }
+    if job.nodes_to_avoid:
+        annotations[names.AVOIDED_NODES_ANNOTATION] = ",".join(job.nodes_to_avoid)
+    queues.join(job, host, labels, annotations)
+    finalizers = {"finalizers": theirs["finalizers"]} if "finalizers" in theirs else {}
+    return {**ours, "labels": labels, "annotations": annotations, **finalizers}
+
+
+def pod_group(job: TrainingJob) -> Json | None:
+    return queues.pod_group(job, owned_by(job, job.metadata.name))

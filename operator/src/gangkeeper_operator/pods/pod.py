@@ -9,8 +9,8 @@ from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import Json
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.frameworks import environment
-from gangkeeper_operator.frameworks.base import Launch
-from gangkeeper_operator.pods import metadata, sidecar
+from gangkeeper_operator.frameworks.base import Launch, Place
+from gangkeeper_operator.pods import metadata, placement, sidecar
 
 SHELL = "/bin/sh"
 _PYTHON = re.compile(r"([\w./-]*/)?python[\d.]*")
@@ -33,12 +33,11 @@ def build(
         spec.setdefault("shareProcessNamespace", True)
     spec["initContainers"] = [sidecar.container(settings, spec), *spec.get("initContainers", [])]
     spec["volumes"] = spec.get("volumes", []) + sidecar.volumes()
-    _avoid_nodes(spec, job.nodes_to_avoid)
 
     trainer = next(each for each in spec["containers"] if each["name"] == job.spec.trainer.name)
-    port = names.rendezvous_port(job.spec.port, job.status.attempt)
-    launch = Launch.of(job, host_name(job, 0), port)
-    trainer["env"] = environment.for_pod(job.spec, host, launch, sidecar.SHARED_DIR)
+    placement.apply(job, host, spec, trainer)
+    place, launch = Place(host, sidecar.SHARED_DIR, job.host_name), Launch.of(job, job.host_name(0))
+    trainer["env"] = environment.for_pod(job.spec, place, launch)
     trainer["volumeMounts"] = [*trainer.get("volumeMounts", []), dict(sidecar.SHARED_MOUNT)]
     _add_shared_memory(spec, trainer)
     if spec.get("hostNetwork") and host == 0:
@@ -46,26 +45,9 @@ def build(
     if wrap:
         _wrap(spec, trainer)
 
-    theirs = template.get("metadata", {})
-    ours = metadata.owned_by(job, f"{hostname}-{suffix}")
-    ours["labels"] = {**theirs.get("labels", {}), **ours["labels"], names.HOST_LABEL: str(host)}
-    ours["annotations"] = {
-        names.DEFAULT_CONTAINER_ANNOTATION: trainer["name"],
-        **theirs.get("annotations", {}),
-        names.TRAINER_ANNOTATION: trainer["name"],
-        names.FIRST_ATTEMPT_ANNOTATION: str(job.status.attempt),
-        names.WRAPPED_ANNOTATION: str(wrap).lower(),
-    }
-    if job.nodes_to_avoid:
-        ours["annotations"][names.AVOIDED_NODES_ANNOTATION] = ",".join(job.nodes_to_avoid)
-    if "finalizers" in theirs:
-        ours["finalizers"] = theirs["finalizers"]
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": ours, "spec": spec}
-
-
-def host_name(job: TrainingJob, host: int) -> str:
-    subdomain = job.spec.template.spec.subdomain or job.metadata.name
-    return f"{names.hostname(job.metadata.name, host)}.{subdomain}"
+    about = metadata.of_pod(job, host, f"{hostname}-{suffix}")
+    about["annotations"][names.WRAPPED_ANNOTATION] = str(wrap).lower()
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": about, "spec": spec}
 
 
 def is_found_by_name(job: TrainingJob) -> bool:
@@ -74,7 +56,7 @@ def is_found_by_name(job: TrainingJob) -> bool:
     text = " ".join([*spec.words, *(each.value or "" for each in spec.trainer.env or [])])
     subdomain = re.escape(spec.template.spec.subdomain or job.metadata.name)
     # torchrun's c10d rendezvous passes rank 0's hostname round.
-    return re.search(rf"[\d)}}]\.{subdomain}\b|-0\.\$|\bc10d\b", text) is not None
+    return spec.tpu is not None or re.search(rf"[\d)}}]\.{subdomain}\b|-0\.\$|\bc10d\b", text) is not None
 
 
 def _wrap(spec: Json, trainer: Json) -> None:
@@ -112,17 +94,3 @@ def _declare_ports(spec: Json, trainer: Json, first: int) -> None:
         for port in range(first, first + names.RENDEZVOUS_PORTS)
         if port not in taken
     ]
-
-
-def _avoid_nodes(spec: Json, nodes: Sequence[str]) -> None:
-    """A node that has just died is still Ready for most of a minute, and would get the pod."""
-    if not nodes:
-        return
-    affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
-    required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
-    required["nodeSelectorTerms"] = required.get("nodeSelectorTerms") or [{}]
-    # Terms are alternatives, so each needs the rule. A field rule takes one value only.
-    for term in required["nodeSelectorTerms"]:
-        term["matchFields"] = term.get("matchFields", []) + [
-            {"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in nodes
-        ]

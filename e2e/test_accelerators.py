@@ -1,0 +1,70 @@
+"""JAX, TPU placement and GKE's notices, on nodes that are labelled for the part."""
+
+import re
+from contextlib import contextmanager
+
+from e2e.jobs import Job
+
+WAITS = ["python", "e2e/programs/light.py", "*:*:wait"]
+POOL = "cloud.google.com/gke-nodepool"
+SLICE = {"accelerator": "tpu-v5p-slice", "topology": "2x2x2"}
+
+
+@contextmanager
+def tpu_pools(cluster):
+    """With only three nodes, each is a pool with room for the two hosts of a slice."""
+    labels = {f"cloud.google.com/gke-tpu-{name}": value for name, value in SLICE.items()}
+    try:
+        for node in cluster.nodes:
+            pairs = {**labels, POOL: f"pool-of-{node}"}
+            cluster.kubectl("label", "node", node, *(f"{k}={v}" for k, v in pairs.items()))
+        with cluster.advertising("google.com/tpu", dict.fromkeys(cluster.nodes, 16)):
+            yield
+    finally:
+        cluster.kubectl("label", "nodes", "--all", *(f"{name}-" for name in (*labels, POOL)))
+
+
+def test_jax_recovers_from_a_hang(cluster, namespace, trainers, shared):
+    command = ["python", "examples/train_jax.py", "--checkpoint-dir=/shared", "--stall-at=30"]
+    template = trainers.template(command, shared=shared, env={"JAX_PLATFORMS": "cpu"})
+    job = Job(cluster, namespace).apply(template, framework="JAX", timeouts={"stallSeconds": 3})
+
+    status = job.wait_until("Succeeded")
+
+    assert [(each["reason"], each["step"]) for each in status["incidents"]] == [("Stalled", 29)]
+    assert re.findall(r"starting from step (\d+)", job.logs(0)) == ["0", "20"]
+
+
+def test_each_slice_has_a_pool_and_moves_whole_when_a_node_is_given_notice(
+    local_cluster, namespace, trainers
+):
+    cluster, job = local_cluster, Job(local_cluster, namespace)
+    notice = "cloud.google.com/impending-node-termination"
+
+    def nodes():
+        return [job.pods(host)[0]["spec"]["nodeName"] for host in range(4)]
+
+    with tpu_pools(cluster):
+        job.apply(trainers.template(WAITS), hosts=None, tpu={**SLICE, "slices": 2})
+        job.wait_until("Running")
+        first, kept = nodes(), [job.pod_name(0), job.pod_name(1)]
+        assert first[0] == first[1] != first[2] == first[3]
+        look_up = "getent hosts $(echo $TPU_WORKER_HOSTNAMES | tr , ' ')"
+        found = job.kubectl("exec", job.pod_name(3), "--", "sh", "-c", look_up).stdout
+        assert found.split()[::2] == [job.pods(host)[0]["status"]["podIP"] for host in (2, 3)]
+
+        sibling = job.pod_name(2)
+        job.kubectl("delete", "pod", job.pod_name(3))
+        job.wait(lambda s: (s["attempt"], s["state"]) == (1, "Running"), "the slice to be new")
+        assert job.pod_name(2) != sibling
+
+        doomed = nodes()[2]
+        try:
+            cluster.kubectl("taint", "node", doomed, f"{notice}:NoSchedule")
+            status = job.wait(lambda s: (s["attempt"], s["state"]) == (2, "Running"), "the move")
+        finally:
+            cluster.kubectl("taint", "node", doomed, f"{notice}-")
+        moved = nodes()
+        assert moved[2] == moved[3] not in (doomed, moved[0])
+        assert [job.pod_name(0), job.pod_name(1)] == kept
+    assert [(i["reason"], i["slice"]) for i in status["incidents"]] == [("Disrupted", 1)] * 2

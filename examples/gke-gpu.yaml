@@ -1,0 +1,23 @@
+# Four H100 hosts on GKE. The checkpoints need a ReadWriteMany claim, such as Filestore's.
+apiVersion: gangkeeper.dev/v1alpha1
+kind: TrainingJob
+metadata:
+  name: llama
+spec:
+  hosts: 4
+  launch: PerProcess  # One process for each GPU, with no torchrun, so that restarts can be warm.
+  restart: {strategy: Warm}
+  template:
+    spec:
+      nodeSelector: {cloud.google.com/gke-accelerator: nvidia-h100-80gb}
+      terminationGracePeriodSeconds: 120
+      containers:
+        - name: trainer
+          image: your-image
+          command: [python, train.py, --checkpoint-dir=/checkpoints]
+          resources:
+            limits: {nvidia.com/gpu: 8}
+          volumeMounts: [{name: checkpoints, mountPath: /checkpoints}]
+      volumes:
+        - name: checkpoints
+          persistentVolumeClaim: {claimName: checkpoints}

@@ -1,0 +1,23 @@
+"""AWS Neuron, through PyTorch/XLA."""
+
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.spec import Spec
+from gangkeeper_operator.frameworks.base import Launch, Place
+from gangkeeper_operator.frameworks.pytorch import Rendezvous
+
+_ROOT_PORT = 62182  # torch_xla's default.
+
+
+class Neuron(Rendezvous):
+    precompiler = ("neuron_parallel_compile",)
+
+    def host_variables(self, spec: Spec, place: Place) -> dict[str, str]:
+        return {**super().host_variables(spec, place), "PJRT_DEVICE": "NEURON"}
+
+    def launch_variables(self, spec: Spec, launch: Launch) -> dict[str, str]:
+        port = names.rendezvous_port(_ROOT_PORT, launch.attempt)
+        return {
+            **super().launch_variables(spec, launch),
+            "NEURON_RT_ROOT_COMM_ID": f"{launch.address}:{port}",
+            "NEURON_RT_EXEC_TIMEOUT": str(launch.limits.collective_seconds),
+        }

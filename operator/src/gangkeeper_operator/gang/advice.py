@@ -1,0 +1,32 @@
+"""Warnings about settings that work against Gangkeeper, or against each other."""
+
+from gangkeeper_operator.api import limits
+from gangkeeper_operator.gang.turn import Turn
+
+
+def warn_of_blocking_wait(turn: Turn) -> None:
+    spec = turn.spec
+    for name in ("TORCH_NCCL_BLOCKING_WAIT", "NCCL_BLOCKING_WAIT"):
+        is_on = (spec.variable(name) or "").lower() in ("1", "y", "yes", "t", "true")
+        if is_on and spec.framework == "PyTorch" and spec.async_error_handling != "Disabled":
+            message = (
+                f"{name} switches NCCL's watchdog off, so asyncErrorHandling has no effect and no "
+                "flight-recorder dump is written; remove it"
+            )
+            turn.announce("BlockingWait", message, warning=True)
+            return
+
+
+def warn_of_short_timeout(turn: Turn) -> None:
+    """The user's own timeout wins, and may end a slow phase that we would have allowed."""
+    theirs = [host.run.own_timeout for host in turn.hosts if host.run]
+    shortest = min(filter(None, [*theirs, turn.spec.timeouts.collective_seconds]), default=None)
+    if shortest is None:
+        return
+    ours = limits.longest(turn.spec, turn.limits.to_json())
+    if shortest < ours and turn.is_new(("short timeout", shortest)):
+        message = (
+            f"the collective timeout of {shortest:g} s, from the program or the spec, is shorter "
+            f"than the {ours} s that Gangkeeper allows for slow work, and would end that first"
+        )
+        turn.announce("ShortTimeout", message, warning=True)

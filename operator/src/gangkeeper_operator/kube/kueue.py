@@ -1,0 +1,51 @@
+"""Gets Kueue to let go of pods where it would not by itself.
+
+It keeps its finalizer on a pod until a replacement exists, and until that pod has failed, takes a
+replacement for one too many. A failed pod of a live job is left to it: that keeps the job's quota.
+"""
+
+import asyncio
+import logging
+
+from gangkeeper_operator.api.base import Json
+from gangkeeper_operator.kube.cache import Cache, KnownPod
+from gangkeeper_operator.kube.client import ApiError, Client
+from gangkeeper_operator.kube.projection import KUEUE_FINALIZER
+from gangkeeper_operator.pods.queues import KUEUE
+
+_PERIOD_SECONDS = 0.5
+_LAST_TRY = f"{KUEUE}/retriable-in-group"
+
+log = logging.getLogger(__name__)
+
+
+async def run(client: Client, cache: Cache) -> None:
+    while True:
+        await asyncio.sleep(_PERIOD_SECONDS)
+        for uid, metadata in list(cache.held_by_kueue.items()):
+            known = cache.pods.get(uid)
+            if known is None:
+                cache.held_by_kueue.pop(uid, None)
+            elif change := _change(cache, known, metadata):
+                await _patch(client, cache, metadata, change)
+
+
+def _change(cache: Cache, known: KnownPod, metadata: Json) -> Json | None:
+    job, pod = cache.jobs.get(known.job_uid), known.pod
+    stage = job.status.stage if job else "Finished"
+    if pod.is_over and (pod.counted_by_queue or stage in ("Suspended", "Finished")):
+        return {"finalizers": [each for each in metadata["finalizers"] if each != KUEUE_FINALIZER]}
+    if stage == "Finished" and (metadata.get("annotations") or {}).get(_LAST_TRY) != "false":
+        return {"annotations": {_LAST_TRY: "false"}}  # Or a failed group holds its quota.
+    return None
+
+
+async def _patch(client: Client, cache: Cache, metadata: Json, change: Json) -> None:
+    path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+    body = {"metadata": {"resourceVersion": metadata["resourceVersion"], **change}}
+    try:
+        cache.see_pod(await client.call("PATCH", path, body))
+    except ApiError as error:
+        if error.status not in (404, 409):
+            log.warning("could not release %s from Kueue: %s", metadata["name"], error)
+            await asyncio.sleep(_PERIOD_SECONDS)

@@ -1,0 +1,57 @@
+"""Where a pod may run: its accelerator's taints, its slice's node pool, and nodes to keep off."""
+
+from gangkeeper_operator.api import names, tpu
+from gangkeeper_operator.api.base import Json
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.api.spec import GPU_RESOURCES
+from gangkeeper_operator.pods import metadata
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_NEURON = ("aws.amazon.com/neuron", "aws.amazon.com/neuroncore", "aws.amazon.com/neurondevice")
+
+
+def apply(job: TrainingJob, host: int, spec: Json, trainer: Json) -> None:
+    taints = [name for name in (*GPU_RESOURCES, tpu.RESOURCE) if job.spec.limit(name)]
+    taints += [_NEURON[0]] * bool(job.spec.limit(*_NEURON))
+    if slices := job.spec.tpu:
+        taints.append(tpu.RESOURCE)
+        limits = trainer.setdefault("resources", {}).setdefault("limits", {})
+        limits.setdefault(tpu.RESOURCE, slices.chips // job.spec.hosts_per_slice)
+        spec["nodeSelector"] = {
+            "cloud.google.com/gke-tpu-accelerator": slices.accelerator,
+            "cloud.google.com/gke-tpu-topology": slices.topology,
+            **spec.get("nodeSelector", {}),
+        }
+    if job.spec.hosts_per_slice > 1:
+        _take_a_pool(spec, metadata.slice_id(job, host))
+    for key in dict.fromkeys(taints):
+        theirs = spec.setdefault("tolerations", [])
+        if not any(isinstance(each, dict) and each.get("key") == key for each in theirs):
+            theirs.append({"key": key, "operator": "Exists", "effect": "NoSchedule"})
+    _avoid(spec, job.nodes_to_avoid, job.status.avoided_node_pools)
+
+
+def _take_a_pool(spec: Json, slice_id: str) -> None:
+    same = [{"key": names.SLICE_ID_LABEL, "operator": "In", "values": [slice_id]}]
+    other = [{"key": names.SLICE_ID_LABEL, "operator": "Exists"}, {**same[0], "operator": "NotIn"}]
+    for kind, expressions in (("podAffinity", same), ("podAntiAffinity", other)):
+        term = {"topologyKey": tpu.NODE_POOL_LABEL, "namespaceSelector": {}}
+        terms = spec.setdefault("affinity", {}).setdefault(kind, {}).setdefault(_REQUIRED, [])
+        terms.append({**term, "labelSelector": {"matchExpressions": expressions}})
+
+
+def _avoid(spec: Json, nodes: list[str], pools: list[str]) -> None:
+    """A node that has just died is still Ready for most of a minute, and would get the pod."""
+    if not nodes:
+        return
+    affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    required = affinity.setdefault(_REQUIRED, {})
+    required["nodeSelectorTerms"] = required.get("nodeSelectorTerms") or [{}]
+    # Terms are alternatives, so each needs the rule. A field rule takes one value only.
+    for term in required["nodeSelectorTerms"]:
+        term["matchFields"] = term.get("matchFields", []) + [
+            {"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in nodes
+        ]
+        if pools:
+            rule = {"key": tpu.NODE_POOL_LABEL, "operator": "NotIn", "values": pools}
+            term["matchExpressions"] = [*term.get("matchExpressions", []), rule]

@@ -1,0 +1,55 @@
+"""What makes a job's pods one unit to Kueue, to Volcano and to the coscheduling plugin."""
+
+from gangkeeper_operator.api.base import Json
+from gangkeeper_operator.api.job import TrainingJob
+
+KUEUE = "kueue.x-k8s.io"
+_VOLCANO_GROUP, _VOLCANO_QUEUE = "scheduling.k8s.io/group-name", "scheduling.volcano.sh/queue-name"
+_COSCHEDULING_GROUP = "scheduling.x-k8s.io/pod-group"
+
+
+def join(job: TrainingJob, host: int, labels: dict[str, str], annotations: dict[str, str]) -> None:
+    for name in (f"{KUEUE}/queue-name", f"{KUEUE}/priority-class"):
+        if name in (job.metadata.labels or {}):
+            labels.setdefault(name, (job.metadata.labels or {})[name])
+    if f"{KUEUE}/queue-name" in labels:
+        # With the UID, so that it is not the Workload of an earlier job with the same name.
+        group = f"{job.metadata.name[:56]}-{(job.metadata.uid or 'xxxxx')[:5]}"
+        labels.setdefault(f"{KUEUE}/pod-group-name", group)
+        labels[f"{KUEUE}/pod-group-pod-index"] = str(host)
+        annotations[f"{KUEUE}/pod-group-total-count"] = str(job.spec.hosts)
+        # Or a pod that avoids a node would be of another role, and Kueue would end the group.
+        annotations.setdefault(f"{KUEUE}/role-hash", "host")
+    scheduler = _scheduler(job)
+    if scheduler == "volcano":
+        annotations[_VOLCANO_GROUP] = job.metadata.name
+    elif scheduler == "coscheduling":
+        labels[_COSCHEDULING_GROUP] = job.metadata.name
+
+
+def pod_group(job: TrainingJob, metadata: Json) -> Json | None:
+    spec: Json = {"minMember": job.spec.hosts}
+    if (scheduler := _scheduler(job)) is None:
+        return None
+    version = "scheduling.x-k8s.io/v1alpha1"
+    if scheduler == "volcano":
+        version, template = "scheduling.volcano.sh/v1beta1", job.spec.template
+        annotations = (template.metadata and template.metadata.annotations) or {}
+        optional = {
+            "queue": job.annotation(_VOLCANO_QUEUE) or annotations.get(_VOLCANO_QUEUE),
+            "priorityClassName": getattr(template.spec, "priorityClassName", None),
+        }
+        spec |= {name: value for name, value in optional.items() if value}
+    return {"apiVersion": version, "kind": "PodGroup", "metadata": metadata, "spec": spec}
+
+
+def _scheduler(job: TrainingJob) -> str | None:
+    """None too where the template names a PodGroup of its own."""
+    theirs = job.spec.template.metadata
+    name = str(getattr(job.spec.template.spec, "schedulerName", ""))
+    given = {**(theirs.labels or {}), **(theirs.annotations or {})} if theirs else {}
+    if _VOLCANO_GROUP in given or _COSCHEDULING_GROUP in given:
+        return None
+    if "volcano" in name:
+        return "volcano"
+    return "coscheduling" if "scheduler-plugins" in name or "coscheduling" in name else None

@@ -1,0 +1,76 @@
+"""Hugging Face, Lightning and PyTorch/XLA, unmodified. Each installs an environment of its own."""
+
+import asyncio
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+import rattler
+
+from tests.support import offline
+from tests.support.manifests import manifest, with_trainer
+
+pytestmark = [pytest.mark.trainer, pytest.mark.extra]
+
+PROGRAMS = Path(__file__).parent / "programs"
+ENVIRONMENTS = Path(sys.prefix, "extras")
+
+
+def pip_install(folder, *packages):
+    subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-q", *packages], check=True)
+    return str(folder / "bin" / "python")
+
+
+@pytest.fixture(scope="module")
+def trainers():
+    folder = ENVIRONMENTS / "trainers"
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    (next(folder.glob("lib/*/site-packages")) / "base.pth").write_text(sysconfig.get_path("platlib"))
+    return pip_install(folder, "torch==2.13.0", "transformers", "accelerate", "lightning")
+
+
+@pytest.fixture(scope="module")
+def xla():
+    """torch_xla 2.9 needs torch 2.9, whose CPU build is on conda-forge."""
+    folder = ENVIRONMENTS / "xla"
+
+    async def install():
+        wanted = ["python 3.11.*", "pytorch-cpu 2.9.*", "pip", "numpy"]
+        machine = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=machine)
+        await rattler.install(records, folder, show_progress=False)
+
+    asyncio.run(install())
+    return pip_install(folder, "torch_xla==2.9.0")
+
+
+@pytest.mark.parametrize("program", ["hugging_face", "lightning_trainer"])
+def test_a_trainer_hangs_and_resumes_from_its_checkpoint(run, trainers, program):
+    command = [trainers, "-m", "torch.distributed.run", str(PROGRAMS / f"{program}.py")]
+    done = run(manifest(command=command, timeouts={"stallSeconds": 5}), prefix=offline.PREFIX)
+    status = done.status(timeout=300)
+    (incident,) = status["incidents"]
+    assert (incident["reason"], incident["host"], incident["step"]) == ("Stalled", 1, 25)
+    assert (status["state"], status["step"]) == ("Succeeded", 40)
+    assert "first step of attempt 1 is 21" in done.log
+
+
+def test_steps_come_from_torch_xlas_sync(run, xla):
+    program = """
+import time, torch, torch_xla, torch_xla.runtime
+print("device", torch_xla.runtime.device_type())
+weight = torch.ones(4, device="xla")
+for _ in range(12):
+    weight = weight * 0.5
+    torch_xla.sync()
+time.sleep(999)
+"""
+    limits = {"timeouts": {"stallSeconds": 3}, "restart": {"maxRestarts": 0}}
+    job = manifest(hosts=1, command=[xla, "-c", program], framework="PyTorchXLA", **limits)
+    libraries = [{"name": "LD_LIBRARY_PATH", "value": str(ENVIRONMENTS / "xla" / "lib")}]
+    done = run(with_trainer(job, env=libraries), prefix=offline.PREFIX)
+    (incident,) = done.status()["incidents"]
+    assert (incident["reason"], incident["step"]) == ("Stalled", 10)
+    assert "device CPU" in done.log and "SignalsOff" not in done.log
