@@ -13,7 +13,7 @@ BENCHMARKS = (
     "recovery",
     "throughput",
     "soak",
-    "frozen",
+    "frozen", "scrape",
 )
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)

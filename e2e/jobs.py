@@ -16,11 +16,11 @@ class Job:
     namespace: str
     name: str = "job"
 
-    def apply(self, template, hosts=2, labels=None, **spec):
+    def apply(self, template, hosts=2, labels=None, annotations=None, **spec):
         manifest = {
             "apiVersion": "gangkeeper.dev/v1alpha1",
             "kind": "TrainingJob",
-            "metadata": {"name": self.name, "labels": labels or {}},
+            "metadata": {"name": self.name, "labels": labels or {}, "annotations": annotations or {}},
             "spec": {"hosts": hosts, "template": template, **spec},
         }
         self.cluster.apply(manifest, self.namespace)
@@ -140,6 +140,10 @@ def apply_indexed_job(cluster, namespace, name, template, hosts=2, **spec):
 
 def operator_pods(cluster):
     return cluster.list("pods", OPERATOR_NAMESPACE, OPERATOR_SELECTOR)
+
+
+def leader(cluster):
+    return operator_pods(cluster)[0]
 
 
 @contextmanager

@@ -6,25 +6,10 @@ import tomllib
 import pytest
 import yaml
 
+from e2e.chart import REPOSITORY, helm, render
 from e2e.harness import OPERATOR_NAMESPACE, RELEASE, Cluster, Object, packages, paths, shell
 
-REPOSITORY = "registry.example.com:5000/ml/gangkeeper"
 VERSION = tomllib.loads((paths.REPOSITORY / "pyproject.toml").read_text())["project"]["version"]
-
-
-def helm(*arguments: shell.Argument, values: Object) -> shell.Result:
-    values = {**values, "image": {"repository": REPOSITORY, **values.get("image", {})}}
-    command = (packages.clients() / "helm", *arguments, paths.CHART, "--values=-")
-    return shell.run(*command, input=json.dumps(values), check=False)
-
-
-def render(release: str = "gangkeeper", **values: object) -> dict[str, Object]:
-    result = helm("template", release, "--namespace=ops", values=values)
-    assert result.returncode == 0, result.stderr
-    manifests = [manifest for manifest in yaml.safe_load_all(result.stdout) if manifest]
-    by_kind = {manifest["kind"]: manifest for manifest in manifests}
-    assert len(by_kind) == len(manifests)
-    return by_kind
 
 
 def pod_of(rendered: dict[str, Object]) -> Object:

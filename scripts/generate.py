@@ -1,4 +1,4 @@
-"""Writes the files that are made from the API models. A test fails when they have drifted."""
+"""Writes the files that are made from the API models and monitoring/. A test fails when they have drifted."""
 
 import json
 from pathlib import Path
@@ -6,9 +6,11 @@ from pathlib import Path
 import yaml
 
 from gangkeeper_operator.api import crd
+from monitoring import alerts, dashboards
 
 ROOT = Path(__file__).resolve().parent.parent
 NOTICE = "Generated from operator/src/gangkeeper_operator/api by `make generate`. Do not edit."
+CHART_FILES = ROOT / "charts/gangkeeper/files"
 
 
 def files() -> dict[Path, str]:
@@ -20,7 +22,15 @@ def files() -> dict[Path, str]:
     return {
         ROOT / "crds/gangkeeper.dev_trainingjobs.yaml": f"# {NOTICE}\n{as_yaml(plain)}",
         ROOT / "charts/gangkeeper/templates/crd.yaml": f"# {NOTICE}\n{as_yaml(kept)}",
+        CHART_FILES / "prometheus-rules.json": as_json(alerts.for_prometheus()),
+        CHART_FILES / "grafana-alerts.json": as_json(alerts.for_grafana()),
+        CHART_FILES / "dashboards/gangkeeper-fleet.json": as_json(dashboards.fleet()),
+        CHART_FILES / "dashboards/gangkeeper-job.json": as_json(dashboards.job()),
     }
+
+
+def as_json(document: dict) -> str:
+    return json.dumps(document, indent=2) + "\n"
 
 
 def as_yaml(document: dict) -> str:
@@ -30,4 +40,5 @@ def as_yaml(document: dict) -> str:
 
 if __name__ == "__main__":
     for path, text in files().items():
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)

@@ -43,3 +43,42 @@ priorityClassName: ""
 
 # Annotations for the operator's pod.
 podAnnotations: {}
+
+# How the operator's metrics are scraped. Each needs its CRD to be there.
+podMonitor:      # For the Prometheus Operator. Its Prometheus may select on labels.
+  enabled: false
+  labels: {}
+podMonitoring:   # For GKE's Managed Prometheus.
+  enabled: false
+
+alerts:
+  prometheusRule:
+    enabled: false
+    labels: {}
+  gkeRules:
+    enabled: false
+  # A ConfigMap in Grafana's provisioning format, labelled for its sidecar to find.
+  grafana:
+    enabled: false
+    datasourceUid: prometheus
+    labels: {grafana_alert: "1"}
+  # Where your people can read docs/runbooks.md.
+  runbookUrl: docs/runbooks.md
+  intervalSeconds: 30
+  # docs/monitoring.md says what each is compared with.
+  thresholds:
+    notProgressingSeconds: 60
+    incidentsPerHour: 3
+    goodputRatio: 0.8
+    goodputWindowSeconds: 3600
+    stepTimeRatio: 1.25
+    preemptionsPerHour: 3
+    pendingSeconds: 1200
+    notInstrumentedSeconds: 600
+    nodeBlamedJobs: 2
+    operatorDownSeconds: 120
+
+# A ConfigMap with the fleet and job dashboards, labelled for Grafana's sidecar to find.
+dashboards:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

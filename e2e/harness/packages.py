@@ -45,8 +45,8 @@ def servers() -> Path:
     return _conda_environment("servers", SERVERS) / "bin"
 
 
-def install_debian_packages() -> None:
-    missing = _missing_debian_packages()
+def install_debian_packages(wanted: tuple[str, ...] = DEBIAN_PACKAGES) -> None:
+    missing = _missing_debian_packages(wanted)
     if not missing:
         return
     with step(f"Installing {', '.join(missing)}"):
@@ -62,7 +62,7 @@ def install_debian_packages() -> None:
             raise HarnessError(f"apt-get failed:\n{update.stderr}{install.stderr}")
 
 
-def _missing_debian_packages() -> list[str]:
+def _missing_debian_packages(wanted: tuple[str, ...]) -> list[str]:
     listing = run(
         "dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package} ${Provides}\n"
     )
@@ -72,7 +72,7 @@ def _missing_debian_packages() -> list[str]:
         if status == "installed":
             # Provided names count too: Docker's containerd.io stands in for containerd and runc.
             present.update(names)
-    return [package for package in DEBIAN_PACKAGES if package not in present]
+    return [package for package in wanted if package not in present]
 
 
 def _conda_environment(name: str, specs: tuple[str, ...]) -> Path:

@@ -54,6 +54,8 @@ class Host:
         self.exit_code = self.failure = self.stepped_at = self.stopping_since = None
         self.started_at = self.advanced_at = now
         self.steps, self.cpu_seconds, self.waiting = 0, 0.0, False
+        self.first_step = self.first_stepped_at = self.saved_at = None
+        self.spent = 0
         self.phase = self.excused_at = self.stopped_at = self.ended_at = self.wait_share = None
         self.extras = {"expects_steps": True}  # Other fields of its run.
 
@@ -61,6 +63,7 @@ class Host:
         self.doing, self.phase = "sleep", (name, now, timeout)
 
     def close_phase(self, now):
+        self.spent += now - self.phase[1] if self.phase else 0
         self.doing, self.phase = "step", None
         self.excused_at = self.advanced_at = now
 
@@ -138,6 +141,11 @@ class Host:
             failure=failure,
             step=self.steps or None,
             step_age=age(self.stepped_at),
+            first_step=self.first_step,
+            first_step_age=age(self.first_stepped_at),
+            save_age=age(self.saved_at),
+            spent={"phases": self.spent + (age(opened_at) or 0)},
+            pace=protocol.Pace(typical=TICK, current=TICK, cadence=TICK) if self.steps else None,
             start_age=age(self.started_at),
             excuse_age=age(self.excused_at),
             advance_age=age(self.advanced_at),
@@ -248,6 +256,8 @@ class Gang:
             host.waiting = host.doing == "collect" or (host.doing == "step" and not whole)
             host.cpu_seconds += TICK * (host.doing == "work")
             if whole and not host.precompiling:
+                if not host.steps:
+                    host.first_step, host.first_stepped_at = self.step, self.now
                 host.steps = self.step
                 host.stepped_at = host.advanced_at = self.now
 

@@ -19,12 +19,16 @@ _rank: Any = None
 def step(number: SupportsInt, loss: SupportsFloat | None = None) -> None:
     """Says that the step with this number is done. One rank is enough.
 
-    `loss` is accepted and not read, so a tensor costs no wait for its device.
+    A `loss` that is on an accelerator is ignored, since reading it would wait for the device.
     """
     try:
         this = (_rank or _load()).claim()
         if this is not None:
             this.own_step(int(number))
+            if isinstance(loss, (float, int)):
+                this.facts["loss"] = float(loss)
+            elif loss is not None and (getattr(loss, "is_cpu", False) or type(loss).__module__ == "numpy"):
+                this.facts["loss"] = float(loss.item())  # type: ignore[attr-defined]
     except Exception:
         pass
 

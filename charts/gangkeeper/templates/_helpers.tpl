@@ -24,3 +24,29 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- $mend := "image.repository is required: build the Dockerfile, push the image, and pass --set image.repository=REGISTRY/gangkeeper" -}}
 {{ required $mend .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
+
+{{/* The metadata of a namespaced object. Takes the root, a suffix for its name, and more labels. */}}
+{{- define "gangkeeper.metadata" -}}
+{{- $root := index . 0 -}}
+name: {{ include "gangkeeper.name" $root }}{{ index . 1 }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- include "gangkeeper.labels" $root | nindent 2 }}
+  {{- with index . 2 }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{/* One of the files of alerts, as YAML, with each <<name>> filled in. Takes the root and its name. */}}
+{{- define "gangkeeper.alerts" -}}
+{{- $root := index . 0 -}}
+{{- $text := $root.Files.Get (printf "files/%s.json" (index . 1)) -}}
+{{- $alerts := $root.Values.alerts -}}
+{{- $values := merge (pick $alerts "runbookUrl" "intervalSeconds") (pick $alerts.grafana "datasourceUid") -}}
+{{- range $each := list $values $alerts.thresholds -}}
+{{- range $name, $value := $each -}}
+{{- $text = replace (printf "<<%s>>" $name) (toJson $value | trimPrefix "\"" | trimSuffix "\"") $text -}}
+{{- end -}}
+{{- end -}}
+{{ fromJson $text | toYaml }}
+{{- end }}

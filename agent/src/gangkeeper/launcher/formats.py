@@ -17,13 +17,15 @@ _TRAINERS = {
     "Lightning": ("Epoch ", r"^Epoch (\d+): +\d+%\|.*\| (\d+)/\d+ \[", False),
 }
 _PATTERNS = [(name, hint, re.compile(text)) for name, (hint, text, _) in _TRAINERS.items()]
+_LOSS = re.compile(r"\bloss'?(?:: +'?|=)([-+.\deE]{1,24})")
 _BAR = re.compile(r"\| (\d{1,15})/(\d{1,15}) \[")
 
 
 class Series:
     def __init__(self) -> None:
         self.position: tuple[float, ...] = ()
-        self.moved_at = 0.0
+        self.first: tuple[float, ...] = ()
+        self.first_at = self.moved_at = 0.0
         self.longest_gap = 0.0  # Until it was believed. The operator times the later ones.
         self._rises = 0
 
@@ -38,6 +40,8 @@ class Series:
             self._rises = 0
         if self._rises and not self.is_believed:
             self.longest_gap = max(self.longest_gap, now - self.moved_at)
+        if not self._rises:
+            self.first, self.first_at = position, now
         self.position, self.moved_at = position, now
         self._rises += 1
 
@@ -48,12 +52,14 @@ class KnownFormats:
         self._bars: dict[str, Series] = {}  # Unfinished tqdm bars, by their totals.
         self._finished_total: str | None = None
         self._has_epochs = False
+        self.loss: str | None = None
         self.bar_moved_at = 0.0
 
     def read(self, line: str, now: float) -> None:
         for name, hint, pattern in _PATTERNS:
             if hint in line and (match := pattern.search(line)):
                 self._trainers[name].see(tuple(map(float, match.groups())), now)
+                self.loss = loss[1] if (loss := _LOSS.search(line)) else self.loss
         if "%|" in line and (match := _BAR.search(line)):
             done, total = match.groups()
             bar = self._bars[total] = self._bars.pop(total, Series())
@@ -75,9 +81,9 @@ class KnownFormats:
     def trainers(self) -> list[Series]:
         return [series for series in self._trainers.values() if series.is_believed]
 
-    def step(self) -> float | None:
+    def numbered(self) -> Series | None:
         numbered = (self._trainers[name] for name, format in _TRAINERS.items() if format[2])
-        return next((series.position[0] for series in numbered if series.is_believed), None)
+        return next((series for series in numbered if series.is_believed), None)
 
     def bar_position(self) -> float | None:
         """A bar may count anything, a download too, so it says less than a trainer's own log."""

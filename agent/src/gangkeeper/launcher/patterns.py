@@ -19,6 +19,9 @@ class Patterns:
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings = settings
         self.step: int | None = None
+        self.first_step: int | None = None
+        self.loss: str | None = None
+        self.spent = 0.0  # In phases that are over.
         self.matches = 0
         self.stepped_at = 0.0
         self.phase_ended_at = 0.0
@@ -64,13 +67,15 @@ class Patterns:
             step = int(digits) if digits.isdecimal() and len(digits) < 16 else None
             if step is None or step != self.step:
                 self.step, self.stepped_at = step, now
+                self.first_step = self.first_step if self.matches else step
+                self.loss = match.groupdict().get("loss")
                 self.matches += 1
         for name, start, end, timeout in self._phases:
             if start.search(line):
                 self.open_phases.setdefault(name, (name, now, timeout))
             # "Running eval done" may match both, and is an end.
             if name in self.open_phases and end.search(line):
-                del self.open_phases[name]
+                self.spent += now - self.open_phases.pop(name)[1]
                 self.phase_ended_at = now
 
     def _switch_off(self, problem: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from gangkeeper import slot
 from gangkeeper.launcher.formats import KnownFormats
+from gangkeeper.launcher.pace import Pace
 from gangkeeper.launcher.patterns import Patterns
 from gangkeeper.launcher.rank import Rank
 from gangkeeper.launcher.ranks import Ranks
@@ -33,6 +34,8 @@ class Progress:
         self._launched_at = launched_at
         self._formats, self._formats_since = KnownFormats(), launched_at
         self._patterns = Patterns({})
+        self._pace = Pace()
+        self._first_stepped_at = 0.0
 
     def configure(self, settings: dict[str, Any]) -> None:
         if settings != self._patterns.settings:
@@ -82,7 +85,11 @@ class Progress:
 
     def report(self, now: float) -> dict[str, Any]:
         ranks, stepped_at, advanced_at = self._ranks, self.stepped_at, self.advanced_at
-        authority, step = self._step()
+        authority, step, first_step = self._step()
+        spent = self._spent(now)
+        if step is not None and stepped_at:
+            self._pace.see(authority, step, stepped_at, sum(spent.values()))
+        saved_at = ranks.latest(slot.SAVED_AT)
         ended = [rank.ended_at for rank in ranks.true if not rank.alive and not rank.has_failed]
         logged_gaps = [series.longest_gap for series in self._formats.trainers()]
         facts = [rank.facts for rank in ranks.probed]
@@ -94,6 +101,12 @@ class Progress:
             off["log patterns"] = self._patterns.problem
         return {
             "step": step,
+            "firstStep": first_step,
+            "firstStepAge": age(now, self._first_step_time()) if stepped_at else None,
+            "saveAge": age(now, saved_at) if saved_at else None,
+            "spent": spent,
+            "pace": self._pace.report(),
+            "loss": self._loss(),
             "stepAuthority": authority,
             "stepIsCount": authority <= _COUNTS,
             "stepAge": age(now, stepped_at) if stepped_at else None,
@@ -113,21 +126,53 @@ class Progress:
             "off": dict(list(off.items())[:16]),
         }
 
-    def _step(self) -> tuple[int, int | None]:
-        """The most trustworthy number, and how trustworthy it is."""
-        own = self._ranks.latest(slot.OWN_STEP_PLUS_ONE)
+    def _step(self) -> tuple[int, int | None, int | None]:
+        """How trustworthy the best number is, the number, and the first of this attempt."""
+        ranks, logged = self._ranks, self._formats.numbered()
+        own = ranks.latest(slot.OWN_STEP_PLUS_ONE)
         best_first = (
-            own - 1 if own else None,
-            self._patterns.step,
-            self._formats.step(),
-            self._ranks.latest(slot.OPTIMIZER_STEP) or None,
-            self._ranks.latest(slot.STEPS) or self._patterns.matches or None,
-            self._formats.bar_position(),
+            (own - 1 if own else None, self._fact("firstOwnStep")),
+            (self._patterns.step, self._patterns.first_step),
+            (logged and logged.position[0], logged and logged.first[0]),
+            (ranks.latest(slot.OPTIMIZER_STEP) or None, self._fact("firstOptimizerStep")),
+            (ranks.latest(slot.STEPS) or self._patterns.matches or None, 1),
+            (self._formats.bar_position(), 1),
         )
-        for index, number in enumerate(best_first):
+        for index, (number, first) in enumerate(best_first):
             if number is not None and number < slot.MAX_VALUE:
-                return len(best_first) - index, int(number)
-        return 0, None
+                return len(best_first) - index, int(number), None if first is None else int(first)
+        return 0, None, None
+
+    def _fact(self, name: str) -> Any:
+        return next((r.facts[name] for r in self._ranks.probed if name in r.facts), None)
+
+    def _first_step_time(self) -> float:
+        if not self._first_stepped_at:
+            probed = [rank.cells[slot.FIRST_STEPPED_AT] for rank in self._ranks.probed]
+            logged = [series.first_at for series in self._formats.trainers()]
+            self._first_stepped_at = min(filter(None, [*probed, *logged, self.stepped_at]))
+        return self._first_stepped_at
+
+    def _spent(self, now: float) -> dict[str, float]:
+        """Seconds in each kind of phase, by the rank that has spent the most."""
+        logged = min((at for _, at, _ in self._patterns.open_phases.values()), default=now)
+        totals = {"phases": self._patterns.spent + now - logged}
+        for rank in self._ranks.probed:
+            spent = dict(rank.facts.get("spent", {}))
+            if spending := rank.facts.get("spending"):
+                cause, since = spending
+                spent[cause] = spent.get(cause, 0) + min(now, rank.ended_at) - since
+            totals.update({k: max(v, totals.get(k, 0)) for k, v in spent.items()})
+        return {cause: round(seconds, 3) for cause, seconds in totals.items() if seconds > 0}
+
+    def _loss(self) -> float | None:
+        logged = self._patterns.loss or (self._formats.loss if self._formats.trainers() else None)
+        given = self._fact("loss")
+        try:
+            loss = float(logged if given is None else given)  # type: ignore[arg-type]
+        except (TypeError, ValueError):
+            return None
+        return loss if math.isfinite(loss) else None
 
     def _phases(self, now: float) -> list[dict[str, Any]]:
         probed = (rank.facts.get("phases", ()) for rank in self._ranks.probed if rank.alive)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 SAMPLE_SECONDS = 0.25
 # A shorter phase, such as loading one sample, does not restart the wait for a step.
 _NOTABLE_PHASE_SECONDS = 1
+_CAUSES = {"compile": "compile", "checkpoint save": "checkpointSave", "checkpoint load": "checkpointLoad"}
 _SAVES = re.compile(r"save|^checkpoint$")
 _PEER_FAILURE = re.compile(
     r"Connection (closed|reset) by (remote )?peer|gloo/transport|NCCL communicator was aborted"
@@ -50,6 +51,8 @@ class Rank:
         if children.is_under_shell():
             self.facts["underShell"] = True
             exits.record(self._writer)
+        self._spent: dict[str, float] = {}
+        self._blocking: tuple[object, str, float] | None = None
         self._phases: dict[object, tuple[str, float, float | None]] = {}
         # A signal handler in C, so that it answers even while something holds the GIL.
         stacks = os.path.join(directory, f"{os.getpid()}{slot.STACKS_SUFFIX}")
@@ -67,28 +70,38 @@ class Rank:
             cells[slot.FIRST_STEPPED_AT] = now
         cells[slot.STEPS] += 1
         if 0 < optimizers_number < slot.MAX_VALUE:
+            if not cells[slot.OPTIMIZER_STEP]:
+                self.facts["firstOptimizerStep"] = optimizers_number
             cells[slot.OPTIMIZER_STEP] = optimizers_number
 
     def own_step(self, number: int) -> None:
         """Saying the same number again is no progress."""
         if 0 < number + 1 < slot.MAX_VALUE and self.cells[slot.OWN_STEP_PLUS_ONE] != number + 1:
+            self.facts.setdefault("firstOwnStep", number)
             self.cells[slot.OWN_STEP_PLUS_ONE] = number + 1
             self.step()
 
     def open_phase(self, key: object, name: str, timeout: float | None = None) -> None:
         self._phases[key] = (name[:63], time.monotonic(), timeout)
+        # Only the outermost phase of the main thread takes time from training.
+        if self._blocking is None and threading.current_thread() is threading.main_thread():
+            self._blocking = (key, _CAUSES.get(name, "phases"), time.monotonic())
         self.publish()  # Now, since what follows may never let the sampler run.
 
     def close_phase(self, key: object) -> None:
         if opened := self._phases.pop(key, None):
-            now = time.monotonic()
+            now, blocking = time.monotonic(), self._blocking
+            if blocking is not None and blocking[0] == key:
+                _, cause, since = blocking
+                self._spent, self._blocking = {**self._spent, cause: self._spent.get(cause, 0) + now - since}, None
             if now - opened[1] >= _NOTABLE_PHASE_SECONDS:
                 self.cells[slot.PHASE_ENDED_AT] = now
             self.publish()
 
     def publish(self) -> None:
         phases = list(self._phases.values())[:16]
-        self._writer.publish({**self.facts, "phases": phases, "off": dict(_switched_off)})
+        spent = {"spent": self._spent, "spending": self._blocking and self._blocking[1:]}
+        self._writer.publish({**self.facts, **spent, "phases": phases, "off": dict(_switched_off)})
 
     def end(self) -> None:
         error = getattr(sys, "last_value", None)

@@ -122,6 +122,14 @@ class Evidence(Message):
     recorder: tuple[Line, ...] = Field((), max_length=64)  # From flight-recorder dumps.
 
 
+class Pace(Message):
+    """In seconds, without the time spent in phases."""
+
+    typical: Age  # For a step, over the attempt.
+    current: Age
+    cadence: Age  # Between one sign of a step and the next, which a sparse log stretches.
+
+
 class Run(Message):
     """The last attempt that the launcher started."""
 
@@ -130,6 +138,12 @@ class Run(Message):
     exit_code: ExitCode | None = None  # Absent if the command ended after we asked it to.
     failure: Failure | None = None
     step: Count | None = None
+    first_step: Count | None = None
+    first_step_age: Age | None = None
+    save_age: Age | None = None
+    spent: dict[Name, Age] = Field(default_factory=dict, max_length=16)  # In phases, by kind.
+    pace: Pace | None = None
+    loss: float | None = Field(None, allow_inf_nan=False)
     step_authority: Count = 0  # Between hosts, the number with the highest is the job's step.
     step_age: Age | None = None
     step_gap: Age = 0  # The longest in a known log format, before that was believed.

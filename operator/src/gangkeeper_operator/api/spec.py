@@ -7,6 +7,7 @@ from pydantic import Field
 
 from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import Model
+from gangkeeper_operator.api.goodput import GoodputSettings
 from gangkeeper_operator.api.status import Reason
 from gangkeeper_operator.api.template import Container, Template
 from gangkeeper_operator.api.tpu import EITHER_WAY, RESOURCE, Tpu
@@ -75,7 +76,7 @@ class LogPhase(Model):
 class Progress(Model):
     log_pattern: str | None = Field(None, min_length=1, max_length=_MAX_PATTERN)
     """A regular expression for the line that shows a step, with its number in a group named
-    step. It replaces the built-in patterns."""
+    step, and the loss, if you like, in one named loss. It replaces the built-in patterns."""
 
     phases: list[LogPhase] | None = Field(None, max_length=16)
     """Slow work with no steps, which the log announces."""
@@ -191,6 +192,9 @@ class Spec(Model):
 
     restart: Restart = Field(default_factory=Restart)
     """How, and how often, the gang restarts. Can be edited on a live job."""
+
+    goodput: GoodputSettings = Field(default_factory=GoodputSettings)
+    """How goodput is reported. Can be edited on a live job."""
 
     avoid_nodes: list[NodeName] | None = Field(None, max_length=256)
     """Nodes to keep off. Can be edited on a live job; pods leave them at the next restart."""

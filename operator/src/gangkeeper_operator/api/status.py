@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from gangkeeper_operator.api.base import Model, Timestamp
+from gangkeeper_operator.api.goodput import Goodput, Ledger, StepTime
 
 MAX_INCIDENTS = 20
 MAX_AVOIDED_NODES = 64
@@ -200,6 +201,18 @@ class Status(Model):
     """The latest step: the program's own number where that is known, else a count in this
     attempt."""
 
+    step_time: StepTime | None = None
+    """How long a step takes."""
+
+    loss: float | None = None
+    """The latest loss that a rank has reported or logged."""
+
+    goodput: Goodput | None = None
+    """What share of the time became kept training, and where the rest went."""
+
+    ledger: Ledger | None = None
+    """The books that goodput is worked out from."""
+
     last_progress_time: Timestamp | None = None
     """When the gang last advanced. In a steady run it is written about once a minute."""
 
@@ -236,6 +249,9 @@ class Status(Model):
 
     incident_count: int = 0
     """All incidents over the job's life."""
+
+    incidents_by_reason: dict[str, int] = Field(default_factory=dict)
+    """Those of them whose reason is final."""
 
     pending_evidence: str | None = None
     """The evidence that is being gathered for the latest incident."""

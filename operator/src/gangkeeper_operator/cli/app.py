@@ -38,6 +38,10 @@ def run(
         Path | None,
         typer.Option(metavar="DIR", help="Keep each incident's stacks and last log lines here."),
     ] = None,
+    metrics_port: Annotated[
+        int | None,
+        typer.Option(metavar="PORT", min=0, max=65535, help="Serve /metrics on localhost. 0 picks a port."),
+    ] = None,
 ) -> None:
     """Run a TrainingJob on this machine, with hosts as processes.
 
@@ -49,7 +53,7 @@ def run(
     from gangkeeper_operator.cli import manifest, run
 
     with _reporting_bad_input(file):
-        raise typer.Exit(run.run(manifest.load(file), output, evidence_dir))
+        raise typer.Exit(run.run(manifest.load(file), output, evidence_dir, metrics_port))
 
 
 @app.command()

@@ -12,18 +12,18 @@ from gangkeeper_operator.cli import documents, summary
 from gangkeeper_operator.local import container, runner
 
 
-def run(job: TrainingJob, output: str | None, evidence_dir: Path | None) -> int:
+def run(job: TrainingJob, output: str | None, evidence_dir: Path | None, metrics_port: int | None) -> int:
     logging.basicConfig(format="[gangkeeper] %(message)s")
     logging.getLogger("gangkeeper_operator").setLevel(logging.INFO)
     _warn_of_what_is_left_out(job)
     started = time.monotonic()
     try:
-        outcome = runner.run(job, evidence_dir)
+        outcome = runner.run(job, evidence_dir, metrics_port)
     except container.CannotRunHereError as error:
         raise documents.BadInputError(str(error)) from None
 
     console = Console(stderr=output is not None, soft_wrap=True)
-    summary.show(outcome.job, time.monotonic() - started, console)
+    summary.show_ending(outcome.job, time.monotonic() - started, console)
     if output is not None:
         sys.stdout.write(documents.write([outcome.job.to_json()], output))
     if outcome.interrupted_by and outcome.job.status.stage != "Finished":

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import logging
 import random
+from collections.abc import Callable
+from typing import NamedTuple
 
 from gangkeeper_operator.api.base import printable
 from gangkeeper_operator.api.job import TrainingJob
@@ -35,8 +37,21 @@ _EVIDENCE_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
+class Outcome(NamedTuple):
+    """One decision, as those who watch see it."""
+
+    stored: TrainingJob  # As it was before.
+    status: Status
+    hosts_connected: int
+    seconds: float
+
+
+Observer = Callable[[Outcome], None]
+
+
 class Driver:
-    def __init__(self, job_uid: str, backend: Backend, hub: Hub) -> None:
+    def __init__(self, job_uid: str, backend: Backend, hub: Hub, observe: Observer) -> None:
+        self._observe = observe
         self._job_uid = job_uid
         self._backend = backend
         self._hub = hub
@@ -85,6 +100,7 @@ class Driver:
         self._deciding_seconds = min(clock.now() - now, _TICK_SECONDS / 4)
         await self._record(job, decision.status)
         self._memory = decision.memory
+        self._observe(Outcome(job, decision.status, decision.hosts_heard, clock.now() - now))
         if decision.status.stage != job.status.stage:
             self._refusal = None
             self.wake()

@@ -5,7 +5,7 @@ from gangkeeper_operator.api.status import Status
 _SUMMARY_SECONDS = 1
 _MIN_PROGRESS_SECONDS = 2
 _MAX_PROGRESS_SECONDS = 60
-_PROGRESS_FIELDS = {"step", "last_progress_time"}
+_PROGRESS_FIELDS = {"step", "last_progress_time", "step_time", "loss", "goodput", "ledger"}
 _SUMMARY_FIELDS = {"state", "ready_hosts", "conditions"}
 
 

@@ -13,6 +13,7 @@ from gangkeeper_operator.gang import (
     assembling,
     evidence,
     finished,
+    goodput,
     hold,
     instrumentation,
     launched,
@@ -46,6 +47,7 @@ class Decision:
     memory: Memory
     orders: Orders
     actions: list[Action]
+    hosts_heard: int
 
 
 def decide(job: TrainingJob, memory: Memory | None, seen: Observations, now: float) -> Decision:
@@ -77,7 +79,9 @@ def decide(job: TrainingJob, memory: Memory | None, seen: Observations, now: flo
     if status.pending_evidence != pending:
         turn.wanted_evidence = status.pending_evidence
     summary.update(turn)
-    return Decision(status, turn.memory, _orders(turn, members), turn.actions)
+    goodput.update(turn)
+    heard = sum(host.heard for host in turn.hosts)
+    return Decision(status, turn.memory, _orders(turn, members), turn.actions, heard)
 
 
 def _take_request(turn: Turn) -> None:

@@ -25,6 +25,7 @@ def report(turn: Turn, fault: Fault) -> None:
     episode = (turn.status.attempt, fault.reason, None)
     if all((i.attempt, i.reason, i.resume_time) != episode for i in turn.status.incidents):
         _add(turn, fault, "Report")
+        count(turn)
 
 
 def reclassify(turn: Turn, fault: Fault) -> None:
@@ -123,3 +124,9 @@ def _announce(turn: Turn, preface: str = "") -> None:
     else:
         consequence += "(not counted)"
     turn.announce(incident.reason, f"{preface}{incident.message}; {consequence}", warning=True)
+
+
+def count(turn: Turn) -> None:
+    """Once the latest incident's reason is final, so that no count ever goes down."""
+    counts, reason = turn.status.incidents_by_reason, turn.status.incidents[-1].reason
+    turn.status.incidents_by_reason = {**counts, reason: counts.get(reason, 0) + 1}

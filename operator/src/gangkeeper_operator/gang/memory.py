@@ -6,6 +6,7 @@ It may be lost at any time. Losing it only ever makes the operator wait longer.
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
+from gangkeeper_operator.api.goodput import Ledger
 from gangkeeper_operator.gang.activity import Activity
 
 
@@ -19,6 +20,7 @@ class Memory:
     activity: Mapping[tuple[str, int], Activity] = field(default_factory=dict)  # By pod, attempt.
     # Hosts whose pods we have deleted since the incident. None if we did not see it happen.
     deleted: frozenset[int] | None = None
+    ledger: Ledger | None = None  # Further on than the one in status.
     # By timeout, a long wait that no step has followed yet, and when it was seen.
     peaks: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 

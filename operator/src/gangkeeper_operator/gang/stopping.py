@@ -15,6 +15,7 @@ def advance(turn: Turn) -> None:
     if not all(stopped) or turn.status.pending_evidence:
         return
     incident = turn.status.incidents[-1]
+    incidents.count(turn)
     if incident.action == "Fail":
         reason = turn.status.fail_reason or "RestartLimitReached"
         message = f"{policy.explain(turn, reason)}; {incident.reason}: {incident.message}"

@@ -14,6 +14,7 @@ from kubernetes.aio.client import ApiClient
 
 from gangkeeper_operator.api.base import Json
 from gangkeeper_operator.driver.backend import BackendError
+from gangkeeper_operator.metrics import health
 
 _TIMEOUT_SECONDS = 15
 _CALLS_AT_ONCE = 64
@@ -54,8 +55,11 @@ class Client:
                 response = await self._api.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
                 data = await response.read()
             except (aiohttp.ClientError, OSError, TimeoutError) as error:
+                health.api_errors.labels("none").inc()
                 raise ApiError(None, f"{method} {path}: {error!r}") from error
         if response.status >= 300:
+            if response.status not in (404, 409):
+                health.api_errors.labels(response.status).inc()
             raise ApiError(response.status, _message(data))
         if on_warning is not None:
             for header in response.headers.getall("Warning", []):

@@ -63,6 +63,7 @@ async def _serve_health(operator: Operator) -> web.AppRunner:
 
     app = web.Application()
     app.add_routes([web.get("/healthz", live), web.get("/readyz", ready)])
+    app.router.add_get("/metrics", operator.exporter.serve)
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, port=_HEALTH_PORT).start()

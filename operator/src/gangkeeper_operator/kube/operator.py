@@ -12,6 +12,8 @@ from gangkeeper_operator.kube.cache import Cache
 from gangkeeper_operator.kube.client import ApiError, Client
 from gangkeeper_operator.kube.events import Events
 from gangkeeper_operator.kube.tokens import Tokens
+from gangkeeper_operator.metrics import health
+from gangkeeper_operator.metrics.exporter import Exporter
 from gangkeeper_operator.pods import sidecar
 
 _AGENT_PORT = 8080
@@ -24,6 +26,7 @@ class Operator:
     def __init__(self, client: Client, settings: sidecar.Settings) -> None:
         self.is_ready = False
         self.cache = Cache(client, self._attend_to)
+        self.exporter = Exporter(lambda: filter(None, self.cache.jobs.values()))
         self._client = client
         self._settings = settings
         self._events = Events(client)
@@ -37,9 +40,11 @@ class Operator:
         try:
             async with self._tasks:
                 self._tasks.create_task(self._events.run())
+                self._tasks.create_task(health.measure_lag())
                 # No driver runs before the first full list, or it would take its pods for lost.
                 await self._refresh()
                 self.is_ready = True
+                health.leader.set(1)
                 self._tasks.create_task(kueue.run(self._client, self.cache))
                 for job_uid in self._unattended:
                     self._attend_to(job_uid)
@@ -72,7 +77,7 @@ class Operator:
             self._drivers[job_uid].wake()
         elif (job := self.cache.jobs.get(job_uid)) is not None:
             backend = KubeBackend(job, self._client, self.cache, self._events, self._settings)
-            self._drivers[job_uid] = Driver(job_uid, backend, self._hub)
+            self._drivers[job_uid] = Driver(job_uid, backend, self._hub, self.exporter.observe)
             self._tasks.create_task(self._drive(job_uid))
 
     async def _drive(self, job_uid: str) -> None:
@@ -80,3 +85,4 @@ class Operator:
             await self._drivers[job_uid].run()
         finally:
             del self._drivers[job_uid]
+            self.exporter.forget(job_uid)

@@ -61,3 +61,6 @@ class Store(Generic[T]):
 
     def of_job(self, job_uid: str) -> list[T]:
         return [entry.value for entry in self._by_job.get(job_uid, {}).values()]
+
+    def values(self) -> list[T]:
+        return [entry.value for entries in self._by_job.values() for entry in entries.values()]

@@ -11,6 +11,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from aiohttp import web
+
+from gangkeeper_operator.metrics import health
+from gangkeeper_operator.metrics.exporter import Exporter
 from gangkeeper import linux, procfs
 from gangkeeper_operator.api import names
 from gangkeeper_operator.api.job import TrainingJob
@@ -33,7 +37,7 @@ class Outcome:
     interrupted_by: signal.Signals | None
 
 
-def run(job: TrainingJob, evidence_dir: Path | None) -> Outcome:
+def run(job: TrainingJob, evidence_dir: Path | None, metrics_port: int | None) -> Outcome:
     if job.spec.hosts > MAX_HOSTS:
         raise container.CannotRunHereError(
             f"spec.hosts is {job.spec.hosts}, and at most {MAX_HOSTS} run on one machine; lower it"
@@ -55,17 +59,27 @@ def run(job: TrainingJob, evidence_dir: Path | None) -> Outcome:
     parent = _MEMORY_DIR if os.access(_MEMORY_DIR, os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="gangkeeper-", dir=parent) as directory:
         try:
-            return asyncio.run(_run(LocalBackend(job, Path(directory), evidence_dir)))
+            return asyncio.run(_run(LocalBackend(job, Path(directory), evidence_dir), metrics_port))
         finally:
             for straggler in procfs.descendants(os.getpid()):
                 procfs.send_signal(straggler.pid, signal.SIGKILL)
 
 
-async def _run(backend: LocalBackend) -> Outcome:
-    job = backend.stored
+async def _run(backend: LocalBackend, metrics_port: int | None) -> Outcome:
+    job, exporter = backend.stored, Exporter(lambda: [backend.stored])
+    metrics = web.AppRunner(web.Application(), access_log=None)
+    metrics.app.router.add_get("/metrics", exporter.serve)
+    await metrics.setup()
+    if metrics_port is not None:
+        try:
+            await web.TCPSite(metrics, container.ADDRESS, metrics_port).start()
+        except OSError as error:
+            raise container.CannotRunHereError(f"--metrics-port: {error.strerror}") from None
+        health.leader.set(1)
+        log.info("metrics are at http://%s:%d/metrics", *metrics.addresses[0])
     hub = server.Hub(backend.authenticate, clock.now)
     port = await hub.start(container.ADDRESS, 0)
-    driver = Driver(JOB_UID, backend, hub)
+    driver = Driver(JOB_UID, backend, hub, exporter.observe)
     backend.hub_url, backend.on_change = (
         f"ws://{container.ADDRESS}:{port}{server.PATH}",
         driver.wake,
@@ -86,6 +100,7 @@ async def _run(backend: LocalBackend) -> Outcome:
     backend.close(job.spec.restart.grace_period_seconds)
     await backend.wait_closed()
     await hub.stop()
+    await metrics.cleanup()
     return Outcome(backend.stored, signals[0] if signals else None)
 
 

@@ -1,0 +1,123 @@
+"""The alerts and dashboards as the chart ships them."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from e2e import chart, prometheus
+from e2e.harness import paths, shell
+from monitoring.alerts import ALERTS
+
+JOB = 'job_namespace="ml",job_name="llama"'
+RUNNING = {'state{JOB,state="Running"}': "1x90"}
+OLD = {"productive_seconds_total{JOB}": "3000x90", 'badput_seconds_total{JOB,cause="stall"}': "600x90"}
+
+
+def incidents(reason, count):
+    return {f'incidents_total{{JOB,reason="{reason}"}}': f"0x30 {count}x60"}
+
+
+def goodput(ratio):
+    return {'goodput_ratio{JOB,window="3600"}': f"{ratio}x90", "step{JOB}": "1x90", **RUNNING, **OLD}
+
+
+def step_time(seconds):
+    kinds = {"typical": 1, "current": seconds}
+    return {f'step_time_seconds{{JOB,kind="{k}"}}': f"{v}x90" for k, v in kinds.items()} | RUNNING
+
+
+def since(series, before, after):
+    """It changes after ten minutes."""
+    return {series: f"{before}x9 {after}x80"}
+
+
+# For each: series and a time just below its threshold, and the same just above. A sample a minute.
+CASES = {
+    "JobNotProgressing": [(since("progressing{JOB}", 1, 0), at) for at in ("10m30s", "11m")],
+    "RestartLoop": [(incidents("Stalled", n) | incidents("Disrupted", 9), "65m") for n in (3, 4)],
+    "JobFailed": [(since('state{JOB,state="Failed"}', 0, 1), at) for at in ("9m30s", "10m")],
+    "LowGoodput": [(goodput(ratio), "10m") for ratio in (0.8, 0.799)],
+    "StepTimeRegression": [(step_time(seconds), "15m") for seconds in (1.25, 1.26)],
+    "RepeatedlyPreempted": [(incidents("Disrupted", n), "65m") for n in (3, 4)],
+    "StuckPending": [(since('state{JOB,state="Pending"}', 0, 1), at) for at in ("29m30s", "30m")],
+    "NotInstrumented": [(since("instrumented{JOB}", 1, 0), at) for at in ("19m30s", "20m")],
+    "NodeBlamed": [({'gangkeeper_node_blamed_jobs{node="n1"}': f"{n}x9"}, "5m") for n in (1, 2)],
+    "OperatorDown": [(since("gangkeeper_operator_leader", 1, 0), at) for at in ("11m30s", "12m")],
+}
+EVERYTHING = {
+    "alerts": {name: {"enabled": True} for name in ("prometheusRule", "gkeRules", "grafana")},
+    **{name: {"enabled": True} for name in ("podMonitor", "podMonitoring", "dashboards")},
+}
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return {(each["kind"], each["metadata"]["name"]): each for each in chart.render_all(**EVERYTHING)}
+
+
+@pytest.mark.parametrize("alert", ALERTS, ids=lambda alert: alert.name)
+def test_an_alert_is_quiet_just_below_its_threshold_and_fires_just_above(alert, shipped, tmp_path):
+    prometheus.install()
+    (tmp_path / "rules.yaml").write_text(json.dumps(shipped["PrometheusRule", "gangkeeper"]["spec"]))
+    short = alert.name.removeprefix("Gangkeeper")
+    subject = {"NodeBlamed": {"node": "n1"}, "OperatorDown": {}}
+    labels = subject.get(short, {"job_namespace": "ml", "job_name": "llama"})
+    summary = re.sub(r"{{ \$labels.(\w+) }}", lambda match: labels[match[1]], alert.summary)
+    runbook = f"docs/runbooks.md#{alert.name.lower()}"
+    firing = {
+        "exp_labels": {**labels, "severity": alert.severity},
+        "exp_annotations": {"summary": summary, "runbook_url": runbook, "no_data": alert.no_data},
+    }
+
+    def full(name):
+        return (name if name.startswith("gangkeeper") else f"gangkeeper_job_{name}").replace("JOB", JOB)
+
+    tests = [
+        {
+            "interval": "1m",
+            "input_series": [{"series": full(k), "values": v} for k, v in series.items()],
+            "alert_rule_test": [{"eval_time": at, "alertname": alert.name, "exp_alerts": expected}],
+        }
+        for (series, at), expected in zip(CASES[short], ([], [firing]), strict=True)
+    ]
+    plan = {"rule_files": ["rules.yaml"], "evaluation_interval": "30s", "tests": tests}
+    (tmp_path / "tests.yaml").write_text(json.dumps(plan))
+    result = shell.run("promtool", "test", "rules", tmp_path / "tests.yaml", check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert f"## {alert.name}\n" in (paths.REPOSITORY / "docs/runbooks.md").read_text()
+
+
+def test_grafana_and_gke_get_the_same_rules_in_their_own_formats(shipped):
+    rules = shipped["PrometheusRule", "gangkeeper"]["spec"]
+    assert shipped["Rules", "gangkeeper"]["spec"] == rules
+    text = shipped["ConfigMap", "gangkeeper-alerts"]["data"]["gangkeeper-alerts.yaml"]
+    assert "<<" not in text + json.dumps(rules)
+    provisioned = yaml.safe_load(text)
+    (group,) = provisioned["groups"]
+    assert (provisioned["apiVersion"], set(group)) == (1, {"orgId", "name", "folder", "interval", "rules"})
+    required = {"uid", "title", "condition", "data", "for", "noDataState", "execErrState"}
+    for theirs, ours in zip(group["rules"], rules["groups"][0]["rules"], strict=True):
+        assert required <= set(theirs) <= required | {"annotations", "labels", "isPaused"}
+        assert re.fullmatch(r"[\w-]{1,40}", theirs["uid"])
+        query, test = theirs["data"]
+        assert (query["datasourceUid"], test["datasourceUid"]) == ("prometheus", "__expr__")
+        assert (test["refId"], test["model"]["expression"]) == (theirs["condition"], query["refId"])
+        assert (query["model"]["expr"], theirs["for"]) == (ours["expr"], ours["for"])
+        assert query["relativeTimeRange"] == {"from": 600, "to": 0}
+
+
+def test_the_dashboards_have_stable_uids_and_use_the_datasource_variable(shipped):
+    boards = list(map(json.loads, shipped["ConfigMap", "gangkeeper-dashboards"]["data"].values()))
+    assert [board["uid"] for board in boards] == ["gangkeeper-fleet", "gangkeeper-job"]
+    assert {p["datasource"]["uid"] for board in boards for p in board["panels"]} == {"${datasource}"}
+    assert {board["templating"]["list"][0]["name"] for board in boards} == {"datasource"}
+
+
+def test_values_stay_text_and_large_numbers_stay_whole():
+    odd = 'https://example.com/a"b\\c?x=&y'
+    alerts = {"prometheusRule": {"enabled": True}, "runbookUrl": odd}
+    rendered = chart.render(alerts={**alerts, "thresholds": {"notProgressingSeconds": 2_000_000}})
+    first = rendered["PrometheusRule"]["spec"]["groups"][0]["rules"][0]
+    assert (first["for"], first["annotations"]["runbook_url"].partition("#")[0]) == ("2000000s", odd)

@@ -1,0 +1,135 @@
+"""Enters every second of a job's life in one account, as soon as it is known which.
+
+The time since the last step is left open, since the next step or a fault has yet to decide it.
+"""
+
+from gangkeeper_operator.api.base import seconds_of
+from gangkeeper_operator.api.goodput import PHASE_CAUSES, Ledger
+from gangkeeper_operator.api.protocol import Run
+from gangkeeper_operator.api.status import Status
+from gangkeeper_operator.gang.hosts import Host
+from gangkeeper_operator.gang.turn import Turn
+
+PRODUCTIVE, APART = "productive", ("queued", "suspended")
+_STEP_ALLOWANCE = 3  # A step that takes this many times as long as others is not just a step.
+_BRISK = ("TrainerFailed", "Disrupted", "Requested")
+
+
+def advance(turn: Turn, last: Ledger | None) -> tuple[Ledger, str]:
+    """Returns the new ledger, and the account that the time since is likely to go to."""
+    before, after = turn.job.status, turn.status
+    ledger = Ledger(until=turn.now)
+    if last is not None:
+        ledger = last.model_copy(update={"seconds": dict(last.seconds), "spent": dict(last.spent)})
+    if before.launch_time is None or before.stage == "Suspended" or before.precompiling:
+        ledger.spent = {}
+        account = _waiting_account(before, turn)
+        _enter(ledger, account, turn.now)
+        return ledger, account
+
+    runs = [(host, host.run) for host in turn.hosts if host.run]
+    spent = {cause: max((run.spent.get(cause, 0) for _, run in runs), default=0) for cause in PHASE_CAUSES}
+    stepper = max(
+        ((host, run) for host, run in runs if run.step_age is not None),
+        key=lambda each: (each[1].step_authority, each[0].as_of - (each[1].step_age or 0)),
+        default=None,
+    )
+    if stepper is not None:
+        _enter_steps(ledger, *stepper, runs, spent)
+
+    account = _idle_account(turn, has_stepped=stepper is not None)
+    if after.stage == "Launched":
+        heard_to = min((host.as_of for host, _ in runs), default=0) if turn.wrapped else turn.now
+        if stepper is not None and not _is_overdue(turn, *stepper):
+            return ledger, PRODUCTIVE
+        if len(runs) == len(turn.hosts) or not turn.wrapped:
+            _enter(ledger, account, heard_to, spent)
+    elif after.stage in ("Stopping", "Assembling"):
+        # Its last steps and checkpoint may still be on their way, unless it is all over.
+        if after.stage == "Assembling" or after.incidents[-1].reason not in _BRISK:
+            _enter(ledger, account, turn.now, spent)
+    else:
+        _enter(ledger, account, turn.now, spent)
+    return ledger, account
+
+
+def _waiting_account(status: Status, turn: Turn) -> str:
+    if status.state in ("Queued", "Suspended"):
+        return status.state.lower()
+    if status.precompiling:
+        return "precompile"
+    if not status.backoff_until and not all(host.pod and host.pod.scheduled for host in turn.hosts):
+        return "scheduling"
+    return "restart" if status.state == "Restarting" else "startup"
+
+
+def _idle_account(turn: Turn, *, has_stepped: bool) -> str:
+    before, after = turn.job.status, turn.status
+    if before.stage == "Stopping":
+        return "restart"
+    if after.stage == "Stopping":
+        return "restart" if after.incidents[-1].reason in _BRISK else "stall"
+    known = after.condition("Progressing")
+    if after.stage != "Launched" or (known and known.reason == "NotInstrumented"):
+        return "other"
+    if not has_stepped:
+        age = turn.now - seconds_of(after.launch_time) if after.launch_time else 0
+        return "startup" if age < turn.limits.startup_seconds else "other"
+    recently = turn.now - 3 * turn.spec.heartbeat.period_seconds
+    is_busy = any(host.worked_at > recently for host in turn.hosts if host.run)
+    return "other" if is_busy and not (known and known.status == "False") else "stall"
+
+
+def _is_overdue(turn: Turn, host: Host, run: Run) -> bool:
+    allowance = _STEP_ALLOWANCE * run.pace.cadence if run.pace else turn.limits.progress_seconds
+    age = (run.step_age or 0) + (turn.now - host.as_of if host.unreachable else 0)
+    return age > max(allowance, turn.spec.heartbeat.period_seconds)
+
+
+def _enter_steps(
+    ledger: Ledger, host: Host, run: Run, runs: list[tuple[Host, Run]], spent: dict[str, float]
+) -> None:
+    number = None if run.step_is_count else run.step
+    if ledger.attempt != run.attempt:
+        _enter(ledger, "startup", host.time_of(run.first_step_age) or 0, spent)
+        _roll_back(ledger, None if run.step_is_count else run.first_step)
+        ledger.attempt, ledger.step = run.attempt, None if run.step_is_count else run.first_step
+    if number is not None and ledger.step is not None:
+        ledger.kept_steps += max(0, number - ledger.step)
+    ledger.step = number
+
+    began, stepped_at = ledger.until, host.as_of - (run.step_age or 0)
+    gained = _enter(ledger, PRODUCTIVE, stepped_at, spent)
+    saved_at = max(each.time_of(its.save_age) or 0 for each, its in runs)
+    if saved_at > began:
+        ledger.unsaved = max(0, min(gained, stepped_at - saved_at))
+    else:
+        ledger.unsaved += gained
+    ledger.most_productive = max(ledger.most_productive, ledger.seconds.get(PRODUCTIVE, 0))
+
+
+def _roll_back(ledger: Ledger, first_step: int | None) -> None:
+    """By the step numbers where there are any. Else all since the last checkpoint is done again."""
+    productive, lost = ledger.seconds.get(PRODUCTIVE, 0), ledger.unsaved
+    if first_step is not None and ledger.step is not None and ledger.kept_steps:
+        steps = max(0, min(ledger.kept_steps, ledger.step - first_step + 1))
+        lost, ledger.kept_steps = productive * steps / ledger.kept_steps, ledger.kept_steps - steps
+    lost, ledger.unsaved = min(lost, productive), 0
+    if lost:
+        ledger.seconds[PRODUCTIVE] -= lost
+        ledger.seconds["lostSteps"] = ledger.seconds.get("lostSteps", 0) + lost
+
+
+def _enter(ledger: Ledger, account: str, until: float, spent: dict[str, float] | None = None) -> float:
+    """Time that ranks say they spent in phases comes first. Returns what the account got."""
+    left = until - ledger.until
+    if left <= 0:
+        return 0
+    ledger.until = until
+    for cause, total in (spent or {}).items():
+        if (share := min(left, total - ledger.spent.get(cause, 0))) > 0:
+            ledger.spent[cause] = ledger.spent.get(cause, 0) + share
+            ledger.seconds[cause] = ledger.seconds.get(cause, 0) + share
+            left -= share
+    ledger.seconds[account] = ledger.seconds.get(account, 0) + left
+    return left

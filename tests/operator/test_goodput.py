@@ -1,0 +1,146 @@
+"""Where the time goes, and the series that show it."""
+
+import asyncio
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from prometheus_client.parser import text_string_to_metric_families
+
+from gangkeeper_operator.api.base import seconds_of
+from gangkeeper_operator.metrics import series
+from gangkeeper_operator.metrics.exporter import Exporter
+from tests.support.gang import Gang
+
+LIMITS = {"timeouts": {"stallSeconds": 40}, "restart": {"maxRestarts": 99, "maxWithoutProgress": 99}}
+
+
+def near(seconds):
+    return pytest.approx(seconds, abs=2.5)
+
+
+def counters(gang):
+    found = series.samples(gang.job, gang.status, 0)
+    return {(name, label): value for name, label, value in found if name.endswith("_total")}
+
+
+def test_each_second_goes_to_its_cause():
+    gang = Gang.running(**LIMITS)
+    gang.run(90)
+    gang[0].open_phase("eval", gang.now)
+    gang.run(30)
+    gang[0].close_phase(gang.now)
+    gang.run(20)
+    gang[1].doing = "sleep"
+    gang.until_attempt_runs(1)
+    gang.run(50)
+    gang.edit(suspend=True)
+    gang.run(500)
+    goodput = gang.status.goodput
+    assert (goodput.productive_seconds, goodput.suspended_seconds) == (near(168), near(500))
+    assert (goodput.badput_seconds["phases"], goodput.badput_seconds["stall"]) == (near(30), near(40))
+    assert goodput.percent == pytest.approx(100 * 168 / 243, abs=1)
+
+
+def test_a_hang_lowers_the_window_while_it_goes_on():
+    gang = Gang.running(goodput={"windowsSeconds": [100, 1000]})
+    gang.run(390)
+    gang[0].doing = "sleep"
+    gang.run(50)
+    assert [round(each.percent) for each in gang.status.goodput.windows] == [near(50), near(88)]
+    assert gang.incidents == []
+
+
+@pytest.mark.parametrize("has_numbers", [True, False])
+def test_the_steps_since_the_checkpoint_are_lost(has_numbers):
+    gang = Gang(**LIMITS)
+
+    def train(seconds):
+        gang.seconds_until(lambda: gang.hosts and gang[0].attempt == gang.status.attempt)
+        for host in gang.hosts:
+            host.extras["step_is_count"] = not has_numbers
+        gang.run(seconds)
+
+    train(100)
+    gang[0].saved_at, saved_step = gang.now, gang.step
+    gang.run(60)
+    gang[0].exit(1, gang.now)
+    gang.seconds_until(lambda: gang.status.attempt)
+    gang.step = saved_step
+    train(10)
+    goodput = gang.status.goodput
+    assert (goodput.badput_seconds["lostSteps"], goodput.productive_seconds) == (near(60), near(110))
+
+
+def test_time_without_an_operator_is_still_accounted_for():
+    gang = Gang.running()
+    gang.operator_is_up = False
+    gang.run(200)
+    gang.restart_operator()
+    gang.run(4)
+    assert gang.status.goodput.productive_seconds == near(212)
+
+
+EVENTS = ["hang", "crash", "rollback", "phase", "suspend", "forget", "evict"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=25, database=None)
+@given(st.lists(st.tuples(st.sampled_from(EVENTS), st.integers(1, 50)), max_size=6))
+def test_the_accounts_add_up_and_no_counter_goes_down(events):
+    gang = Gang.running(hosts=2, **LIMITS)
+    for event, seconds in events:
+        gang.edit(suspend=event == "suspend")
+        host = next((each for each in gang.hosts if each.busy), None)
+        if event == "forget":
+            gang.restart_operator()
+        elif host and event in ("crash", "rollback"):
+            host.exit(1, gang.now)
+            gang.step //= 2 if event == "rollback" else 1
+        elif host and event == "hang":
+            host.doing = "sleep"
+        elif host and event == "phase":
+            host.open_phase("eval", gang.now)
+        elif host and event == "evict":
+            host.change_pod(deletion_grace=30)
+        for _ in range(2 * seconds):
+            before = counters(gang)
+            gang.tick()
+            assert all(value >= before[key] for key, value in counters(gang).items())
+    goodput = gang.status.goodput
+    total = goodput.productive_seconds + goodput.suspended_seconds + sum(goodput.badput_seconds.values())
+    assert total == pytest.approx(gang.now - seconds_of(gang.status.start_time), abs=1)
+
+
+def test_the_history_is_bounded_and_an_empty_list_turns_windows_off():
+    gang = Gang.running(hosts=1, heartbeat={"periodSeconds": 60, "maxMissed": 1000})
+    for _ in range(1500):
+        gang.now += 3000
+        gang.tick()
+    assert len(gang.status.ledger.history) <= 64
+    gang.edit(goodput={"windowsSeconds": []})
+    gang.tick()
+    assert (gang.status.goodput.windows, gang.status.ledger.history) == ([], [])
+
+
+def test_a_broken_ledger_holds_up_no_restart():
+    gang = Gang.running()
+    gang.memory, gang.status.ledger.history = None, [[]]
+    gang[0].exit(1, gang.now)
+    gang.until_attempt_runs(1)
+
+
+def test_the_contracts_series_are_served_with_the_jobs_labels():
+    gang = Gang.running()
+    gang[1].exit(1, gang.now)
+    gang.run(10)
+    text = asyncio.run(Exporter(lambda: [gang.job]).render()).decode()
+    found = {
+        (sample.name.removeprefix("gangkeeper_job_"), *sorted(sample.labels.values())): sample.value
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+    }
+    job = ("default", "llama")
+    assert found["state", "Running", *job] == found["incidents_total", "TrainerFailed", *job] == 1
+    assert (found["hosts", *job], found["step", *job]) == (3, gang.status.step)
+    assert 0.5 < found["goodput_ratio", "3600", *job] < 1
+    assert found["gangkeeper_node_blamed_jobs", "node-1"] == 1
