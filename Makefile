@@ -14,7 +14,7 @@ cluster-demo: $(READY)
 
 test: lint quick-test
 	$(BIN)/pytest tests -m "trainer and not extra"
-	$(BIN)/pytest e2e
+	$(BIN)/python -m e2e.run
 
 quick-test: $(READY)
 	$(BIN)/pytest tests -m "not trainer" --numprocesses=3

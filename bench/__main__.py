@@ -13,7 +13,8 @@ BENCHMARKS = (
     "recovery",
     "throughput",
     "soak",
-    "frozen", "scrape",
+    "frozen",
+    "scrape",
 )
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)

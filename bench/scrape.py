@@ -53,6 +53,12 @@ def run(options):
         f"{1000 * max(held):.0f} ms",
         f"{ALLOWED_SECONDS} s: {table.verdict(met)}",
     ]
-    header = ["Series", "Scrape", "Of the library's plain rendering", "Longest hold on the loop", "Target"]
+    header = [
+        "Series",
+        "Scrape",
+        "Of the library's plain rendering",
+        "Longest hold on the loop",
+        "Target",
+    ]
     table.show(f"A scrape of {JOBS:,} jobs", header, [row])
     return met

@@ -16,7 +16,7 @@ from corpus.run import Run
 from gangkeeper import layout, procfs
 from tests.support.manifests import manifest
 
-AT_A_TIME = 2
+AT_A_TIME = 3
 # Left to choose, two runs that start together could both find the same ports free.
 _ports = itertools.cycle(random.sample(range(12_000, 20_000, 16), 500))
 

@@ -19,6 +19,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="install this tree on the cluster left by `python -m e2e.harness up`, and leave it up",
     )
     group.addoption(
+        "--attach", action="store_true", help="use the local cluster and its release as they are"
+    )
+    group.addoption(
         "--existing-cluster",
         metavar="KUBECONFIG",
         type=Path,
@@ -72,6 +75,9 @@ def cluster(pytestconfig: pytest.Config) -> Iterator[Cluster]:
         return
     if reason := harness.unsupported_reason():
         _skip_unless_in_ci(reason)
+    if pytestconfig.getoption("attach"):
+        yield LocalCluster()
+        return
     with harness.installed_cluster(reuse=pytestconfig.getoption("reuse_cluster")) as local:
         yield local
 

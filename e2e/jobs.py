@@ -20,7 +20,11 @@ class Job:
         manifest = {
             "apiVersion": "gangkeeper.dev/v1alpha1",
             "kind": "TrainingJob",
-            "metadata": {"name": self.name, "labels": labels or {}, "annotations": annotations or {}},
+            "metadata": {
+                "name": self.name,
+                "labels": labels or {},
+                "annotations": annotations or {},
+            },
             "spec": {"hosts": hosts, "template": template, **spec},
         }
         self.cluster.apply(manifest, self.namespace)

@@ -58,7 +58,9 @@ def running(cluster, folder, target, rules):
         "prometheus": {
             "global": {"scrape_interval": "1s"},
             "rule_files": ["rules.yaml"],
-            "scrape_configs": [{"job_name": "gangkeeper", "static_configs": [{"targets": [target]}]}],
+            "scrape_configs": [
+                {"job_name": "gangkeeper", "static_configs": [{"targets": [target]}]}
+            ],
             "alerting": {"alertmanagers": [{"static_configs": [{"targets": [ALERTMANAGER]}]}]},
         },
     }
@@ -67,7 +69,11 @@ def running(cluster, folder, target, rules):
     commands = {
         "received": [sys.executable, "-c", RECEIVES],
         "alertmanager": [
-            *("prometheus-alertmanager", "--config.file=alertmanager.yaml", "--storage.path=alerts"),
+            *(
+                "prometheus-alertmanager",
+                "--config.file=alertmanager.yaml",
+                "--storage.path=alerts",
+            ),
             *(f"--web.listen-address={ALERTMANAGER}", "--cluster.listen-address="),
         ],
         "prometheus": [
@@ -78,12 +84,16 @@ def running(cluster, folder, target, rules):
 
     def received():
         lines = (folder / "received.log").read_text().splitlines()
-        return [alert for line in lines if line.endswith("}") for alert in json.loads(line)["alerts"]]
+        return [
+            alert for line in lines if line.endswith("}") for alert in json.loads(line)["alerts"]
+        ]
 
     with ExitStack() as stack:
         for name, command in commands.items():
             log = stack.enter_context((folder / f"{name}.log").open("w"))
-            process = subprocess.Popen(cluster.command(*command), cwd=folder, stdout=log, stderr=log)
+            process = subprocess.Popen(
+                cluster.command(*command), cwd=folder, stdout=log, stderr=log
+            )
             stack.callback(process.wait)
             stack.callback(process.kill)
         yield received

@@ -3,6 +3,8 @@
 import re
 from contextlib import contextmanager
 
+import pytest
+
 from e2e.jobs import Job
 
 WAITS = ["python", "e2e/programs/light.py", "*:*:wait"]
@@ -24,6 +26,7 @@ def tpu_pools(cluster):
         cluster.kubectl("label", "nodes", "--all", *(f"{name}-" for name in (*labels, POOL)))
 
 
+@pytest.mark.alone
 def test_jax_recovers_from_a_hang(cluster, namespace, trainers, shared):
     command = ["python", "examples/train_jax.py", "--checkpoint-dir=/shared", "--stall-at=30"]
     template = trainers.template(command, shared=shared, env={"JAX_PLATFORMS": "cpu"})
@@ -35,6 +38,7 @@ def test_jax_recovers_from_a_hang(cluster, namespace, trainers, shared):
     assert re.findall(r"starting from step (\d+)", job.logs(0)) == ["0", "20"]
 
 
+@pytest.mark.alone
 def test_each_slice_has_a_pool_and_moves_whole_when_a_node_is_given_notice(
     local_cluster, namespace, trainers
 ):

@@ -12,7 +12,10 @@ from monitoring.alerts import ALERTS
 
 JOB = 'job_namespace="ml",job_name="llama"'
 RUNNING = {'state{JOB,state="Running"}': "1x90"}
-OLD = {"productive_seconds_total{JOB}": "3000x90", 'badput_seconds_total{JOB,cause="stall"}': "600x90"}
+OLD = {
+    "productive_seconds_total{JOB}": "3000x90",
+    'badput_seconds_total{JOB,cause="stall"}': "600x90",
+}
 
 
 def incidents(reason, count):
@@ -20,7 +23,12 @@ def incidents(reason, count):
 
 
 def goodput(ratio):
-    return {'goodput_ratio{JOB,window="3600"}': f"{ratio}x90", "step{JOB}": "1x90", **RUNNING, **OLD}
+    return {
+        'goodput_ratio{JOB,window="3600"}': f"{ratio}x90",
+        "step{JOB}": "1x90",
+        **RUNNING,
+        **OLD,
+    }
 
 
 def step_time(seconds):
@@ -54,13 +62,17 @@ EVERYTHING = {
 
 @pytest.fixture(scope="module")
 def shipped():
-    return {(each["kind"], each["metadata"]["name"]): each for each in chart.render_all(**EVERYTHING)}
+    return {
+        (each["kind"], each["metadata"]["name"]): each for each in chart.render_all(**EVERYTHING)
+    }
 
 
 @pytest.mark.parametrize("alert", ALERTS, ids=lambda alert: alert.name)
 def test_an_alert_is_quiet_just_below_its_threshold_and_fires_just_above(alert, shipped, tmp_path):
     prometheus.install()
-    (tmp_path / "rules.yaml").write_text(json.dumps(shipped["PrometheusRule", "gangkeeper"]["spec"]))
+    (tmp_path / "rules.yaml").write_text(
+        json.dumps(shipped["PrometheusRule", "gangkeeper"]["spec"])
+    )
     short = alert.name.removeprefix("Gangkeeper")
     subject = {"NodeBlamed": {"node": "n1"}, "OperatorDown": {}}
     labels = subject.get(short, {"job_namespace": "ml", "job_name": "llama"})
@@ -72,7 +84,9 @@ def test_an_alert_is_quiet_just_below_its_threshold_and_fires_just_above(alert, 
     }
 
     def full(name):
-        return (name if name.startswith("gangkeeper") else f"gangkeeper_job_{name}").replace("JOB", JOB)
+        return (name if name.startswith("gangkeeper") else f"gangkeeper_job_{name}").replace(
+            "JOB", JOB
+        )
 
     tests = [
         {
@@ -96,7 +110,10 @@ def test_grafana_and_gke_get_the_same_rules_in_their_own_formats(shipped):
     assert "<<" not in text + json.dumps(rules)
     provisioned = yaml.safe_load(text)
     (group,) = provisioned["groups"]
-    assert (provisioned["apiVersion"], set(group)) == (1, {"orgId", "name", "folder", "interval", "rules"})
+    assert (provisioned["apiVersion"], set(group)) == (
+        1,
+        {"orgId", "name", "folder", "interval", "rules"},
+    )
     required = {"uid", "title", "condition", "data", "for", "noDataState", "execErrState"}
     for theirs, ours in zip(group["rules"], rules["groups"][0]["rules"], strict=True):
         assert required <= set(theirs) <= required | {"annotations", "labels", "isPaused"}
@@ -111,7 +128,9 @@ def test_grafana_and_gke_get_the_same_rules_in_their_own_formats(shipped):
 def test_the_dashboards_have_stable_uids_and_use_the_datasource_variable(shipped):
     boards = list(map(json.loads, shipped["ConfigMap", "gangkeeper-dashboards"]["data"].values()))
     assert [board["uid"] for board in boards] == ["gangkeeper-fleet", "gangkeeper-job"]
-    assert {p["datasource"]["uid"] for board in boards for p in board["panels"]} == {"${datasource}"}
+    assert {p["datasource"]["uid"] for board in boards for p in board["panels"]} == {
+        "${datasource}"
+    }
     assert {board["templating"]["list"][0]["name"] for board in boards} == {"datasource"}
 
 
@@ -120,4 +139,7 @@ def test_values_stay_text_and_large_numbers_stay_whole():
     alerts = {"prometheusRule": {"enabled": True}, "runbookUrl": odd}
     rendered = chart.render(alerts={**alerts, "thresholds": {"notProgressingSeconds": 2_000_000}})
     first = rendered["PrometheusRule"]["spec"]["groups"][0]["rules"][0]
-    assert (first["for"], first["annotations"]["runbook_url"].partition("#")[0]) == ("2000000s", odd)
+    assert (first["for"], first["annotations"]["runbook_url"].partition("#")[0]) == (
+        "2000000s",
+        odd,
+    )

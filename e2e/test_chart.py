@@ -4,10 +4,9 @@ import json
 import tomllib
 
 import pytest
-import yaml
 
 from e2e.chart import REPOSITORY, helm, render
-from e2e.harness import OPERATOR_NAMESPACE, RELEASE, Cluster, Object, packages, paths, shell
+from e2e.harness import OPERATOR_NAMESPACE, RELEASE, Cluster, Object, paths, shell
 
 VERSION = tomllib.loads((paths.REPOSITORY / "pyproject.toml").read_text())["project"]["version"]
 

@@ -89,6 +89,7 @@ def test_pods_on_different_nodes_talk_by_name(
     assert fetched == Path(__file__).read_text()
 
 
+@pytest.mark.alone
 def test_an_unplugged_node_is_unreachable_until_plugged_in(
     local_cluster: LocalCluster, trainers: Trainers
 ) -> None:
@@ -103,6 +104,7 @@ def test_an_unplugged_node_is_unreachable_until_plugged_in(
     local_cluster.wait_for(lambda: fetch_this_file(trainers, address), "an answer again")
 
 
+@pytest.mark.alone
 def test_a_frozen_node_stops_its_pods_and_its_kubelet(
     local_cluster: LocalCluster, trainers: Trainers, shared: Path
 ) -> None:

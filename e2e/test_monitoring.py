@@ -20,7 +20,9 @@ def test_a_hung_jobs_alert_fires_and_resolves_and_every_panel_has_data(
     cluster = local_cluster
     prometheus.install()
     quick = {"intervalSeconds": 1, "thresholds": {"notProgressingSeconds": 0}}
-    rules = chart.render(alerts={"prometheusRule": {"enabled": True}, **quick})["PrometheusRule"]["spec"]
+    rules = chart.render(alerts={"prometheusRule": {"enabled": True}, **quick})["PrometheusRule"][
+        "spec"
+    ]
     target = f"{jobs.leader(cluster)['status']['podIP']}:9090"
 
     def metrics():
@@ -33,7 +35,8 @@ def test_a_hung_jobs_alert_fires_and_resolves_and_every_panel_has_data(
             return [
                 each["annotations"]["summary"]
                 for each in received()
-                if (each["status"], *map(each["labels"].get, ("alertname", "job_namespace"))) == wanted
+                if (each["status"], *map(each["labels"].get, ("alertname", "job_namespace")))
+                == wanted
             ]
 
         template = trainers.template(["python", "-c", HANGS_ONCE])
@@ -49,7 +52,9 @@ def test_a_hung_jobs_alert_fires_and_resolves_and_every_panel_has_data(
         queries += [each["expr"] for each in boards[1]["annotations"]["list"]]
         for name, value in {"$namespace": namespace, "$job": "job", "$__range": "6h"}.items():
             queries = [each.replace(name, value) for each in queries]
-        cluster.wait_for(lambda: all(prometheus.query(cluster, *queries)), "data in every panel", 30)
+        cluster.wait_for(
+            lambda: all(prometheus.query(cluster, *queries)), "data in every panel", 30
+        )
 
     checked = shell.run("promtool", "check", "metrics", input=metrics(), check=False)
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")

@@ -50,7 +50,14 @@ def test_a_kueue_group_is_queued_preempted_and_released_without_a_deadlock(
 
     # Host 0's pod ends as Succeeded, which Kueue would go on counting.
     target = {"type": "TerminationTarget", "status": "True", "reason": "WorkloadEvicted"}
-    job.kubectl("patch", "pod", about["name"], "--subresource=status", "-p", json.dumps({"status": {"conditions": [target]}}))
+    job.kubectl(
+        "patch",
+        "pod",
+        about["name"],
+        "--subresource=status",
+        "-p",
+        json.dumps({"status": {"conditions": [target]}}),
+    )
     job.kubectl("delete", "pods", "--all", "--wait=false")
     admit(job, 2)
     status = job.wait(lambda s: (s["attempt"], s["state"]) == (1, "Running"), "the next attempt")
@@ -59,7 +66,9 @@ def test_a_kueue_group_is_queued_preempted_and_released_without_a_deadlock(
     assert groups == {about["labels"][f"{KUEUE}/pod-group-name"]}
 
     def gives_up_its_quota():
-        marks = [pod["metadata"]["annotations"].get(f"{KUEUE}/retriable-in-group") for pod in job.pods()]
+        marks = [
+            pod["metadata"]["annotations"].get(f"{KUEUE}/retriable-in-group") for pod in job.pods()
+        ]
         return marks == ["false"] * 2
 
     job.patch(activeDeadlineSeconds=1)
@@ -75,7 +84,9 @@ def test_a_kueue_group_is_queued_preempted_and_released_without_a_deadlock(
         ("scheduler-plugins-scheduler", "scheduling.x-k8s.io", "v1alpha1"),
     ],
 )
-def test_a_pod_group_follows_the_gangs_size(cluster, namespace, trainers, scheduler, group, version):
+def test_a_pod_group_follows_the_gangs_size(
+    cluster, namespace, trainers, scheduler, group, version
+):
     resource = f"podgroups.{group}"
     if cluster.kubectl("get", "crd", resource, check=False).returncode:
         schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}

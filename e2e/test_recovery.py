@@ -5,6 +5,8 @@ import pytest
 from e2e import demo, harness, jobs
 from e2e.jobs import EXAMPLE, Job, condition, final_weights
 
+pytestmark = pytest.mark.alone
+
 STEPS = 300
 SHARED = [f"--steps={STEPS}", "--checkpoint-dir=/shared"]
 PRIVATE = [f"--steps={STEPS}", "--checkpoint-dir=/tmp/checkpoints"]

@@ -33,8 +33,13 @@ def main():
 
     jax.distributed.initialize()
     index, mesh = jax.process_index(), Mesh(np.array(jax.devices()), ("data",))
-    checkpoint, marker = args.checkpoint_dir / "checkpoint.npz", args.checkpoint_dir / "stalled-once"
-    state = np.load(checkpoint) if checkpoint.exists() else {"step": 0, "weights": np.eye(WIDTH) / 2}
+    checkpoint, marker = (
+        args.checkpoint_dir / "checkpoint.npz",
+        args.checkpoint_dir / "stalled-once",
+    )
+    state = (
+        np.load(checkpoint) if checkpoint.exists() else {"step": 0, "weights": np.eye(WIDTH) / 2}
+    )
     print(f"starting from step {state['step']}")
 
     def spread(array, *axes):
@@ -47,7 +52,9 @@ def main():
             marker.touch()
             time.sleep(3600)
         began = time.monotonic()
-        batch = np.random.default_rng([step, index]).normal(size=(8 * jax.local_device_count(), WIDTH))
+        batch = np.random.default_rng([step, index]).normal(
+            size=(8 * jax.local_device_count(), WIDTH)
+        )
         weights, loss = update(weights, spread(batch, "data"))
         print(f"completed step: {step}, seconds: {time.monotonic() - began:.3f}, loss: {loss:.4f}")
         if index == 0 and step % 20 == 0:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from grafana_foundation_sdk.builders import alerting, expr, prometheus
 from grafana_foundation_sdk.builders.expr import ExprTypeThresholdConditions as Condition
 from grafana_foundation_sdk.builders.expr import ExprTypeThresholdConditionsEvaluator as Evaluator
+from grafana_foundation_sdk.models.alerting import RelativeTimeRange
 
 from monitoring.sdk import plain
 
@@ -136,7 +137,12 @@ def for_prometheus():
 
 def for_grafana():
     """In the format of Grafana's file provisioning."""
-    group = {"orgId": 1, "name": "gangkeeper", "folder": "Gangkeeper", "interval": "<<intervalSeconds>>s"}
+    group = {
+        "orgId": 1,
+        "name": "gangkeeper",
+        "folder": "Gangkeeper",
+        "interval": "<<intervalSeconds>>s",
+    }
     return {"apiVersion": 1, "groups": [{**group, "rules": list(map(_grafana_rule, ALERTS))}]}
 
 
@@ -149,7 +155,12 @@ def _grafana_rule(alert):
         alerting.Rule(alert.name)
         .uid(alert.name)
         .condition("B")
-        .with_query(alerting.Query("A").datasource_uid("<<datasourceUid>>").relative_time_range(600, 0).model(query))
+        .with_query(
+            alerting.Query("A")
+            .datasource_uid("<<datasourceUid>>")
+            .relative_time_range(RelativeTimeRange(600, 0))
+            .model(query)
+        )
         .with_query(alerting.Query("B").datasource_uid("__expr__").model(test))
         .for_val(f"{alert.seconds}s")
         .no_data_state("OK")

@@ -1,8 +1,20 @@
 """The fleet and job dashboards."""
 
-from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometheus, stat, statetimeline, timeseries
+from grafana_foundation_sdk.builders import (
+    bargauge,
+    common,
+    dashboard,
+    prometheus,
+    stat,
+    statetimeline,
+    timeseries,
+)
 from grafana_foundation_sdk.models.common import StackingMode
-from grafana_foundation_sdk.models.dashboard import DashboardLinkType, DataSourceRef, VariableRefresh
+from grafana_foundation_sdk.models.dashboard import (
+    DashboardLinkType,
+    DataSourceRef,
+    VariableRefresh,
+)
 
 from monitoring.sdk import plain
 
@@ -27,8 +39,18 @@ def stacked(built):
 
 
 def board(uid, title, panels, variables=()):
-    link = dashboard.DashboardLink("Gangkeeper").type(DashboardLinkType.DASHBOARDS).tags(["gangkeeper"])
-    built = dashboard.Dashboard(title).uid(uid).tags(["gangkeeper"]).refresh("30s").time("now-6h", "now")
+    link = (
+        dashboard.DashboardLink("Gangkeeper")
+        .type(DashboardLinkType.DASHBOARDS)
+        .tags(["gangkeeper"])
+    )
+    built = (
+        dashboard.Dashboard(title)
+        .uid(uid)
+        .tags(["gangkeeper"])
+        .refresh("30s")
+        .time("now-6h", "now")
+    )
     built.link(link).with_variable(dashboard.DatasourceVariable("datasource").type("prometheus"))
     for name, query in variables:
         variable = dashboard.QueryVariable(name).datasource(SOURCE).query(query)
@@ -40,7 +62,9 @@ def board(uid, title, panels, variables=()):
 
 def badput(selector=""):
     # The counters move once a minute, so the range must be several of those.
-    return {f"sum by (cause) (rate(gangkeeper_job_badput_seconds_total{selector}[10m]))": "{{cause}}"}
+    return {
+        f"sum by (cause) (rate(gangkeeper_job_badput_seconds_total{selector}[10m]))": "{{cause}}"
+    }
 
 
 def fleet():
@@ -52,20 +76,49 @@ def fleet():
     goodput = f'max {EACH_JOB} (gangkeeper_job_goodput_ratio{{window="total"}})'
     lag = "sum by (le) (rate(gangkeeper_operator_loop_lag_seconds_bucket[5m]))"
     panels = [
-        panel(stat, "Goodput, by host time", "percentunit", {f"{productive} / ({productive} + {lost})": ""}, 8),
+        panel(
+            stat,
+            "Goodput, by host time",
+            "percentunit",
+            {f"{productive} / ({productive} + {lost})": ""},
+            8,
+        ),
         panel(stat, "Hosts connected", "none", {"sum(gangkeeper_job_hosts_connected)": ""}, 8),
-        panel(stat, "Jobs not progressing", "none", {"sum(1 - gangkeeper_job_progressing) or vector(0)": ""}, 8),
+        panel(
+            stat,
+            "Jobs not progressing",
+            "none",
+            {"sum(1 - gangkeeper_job_progressing) or vector(0)": ""},
+            8,
+        ),
         panel(timeseries, "Goodput by job", "percentunit", {goodput: JOB_LEGEND}),
         stacked(panel(timeseries, "Badput by cause, in jobs' worth", "none", badput())),
-        stacked(panel(timeseries, "Jobs by state", "none", {"sum by (state) (gangkeeper_job_state) > 0": "{{state}}"})),
+        stacked(
+            panel(
+                timeseries,
+                "Jobs by state",
+                "none",
+                {"sum by (state) (gangkeeper_job_state) > 0": "{{state}}"},
+            )
+        ),
         panel(
             timeseries,
             "Incidents in an hour",
             "none",
             {"sum by (reason) (increase(gangkeeper_job_incidents_total[1h])) > 0": "{{reason}}"},
         ),
-        panel(bargauge, "Blamed nodes: jobs in the last day", "none", {"topk(10, max by (node) (gangkeeper_node_blamed_jobs))": "{{node}}"}),
-        panel(timeseries, "The operator's loop lag, 99th percentile", "s", {f"histogram_quantile(0.99, {lag})": "lag"}),
+        panel(
+            bargauge,
+            "Blamed nodes: jobs in the last day",
+            "none",
+            {"topk(10, max by (node) (gangkeeper_node_blamed_jobs))": "{{node}}"},
+        ),
+        panel(
+            timeseries,
+            "The operator's loop lag, 99th percentile",
+            "s",
+            {f"histogram_quantile(0.99, {lag})": "lag"},
+        ),
     ]
     return plain(board("gangkeeper-fleet", "Gangkeeper fleet", panels))
 
@@ -75,7 +128,12 @@ def job():
         return f"max by ({by}) (gangkeeper_job_{name}{THIS_JOB})"
 
     panels = [
-        panel(stat, "Goodput by window, in seconds", "percentunit", {its("goodput_ratio", "window"): "{{window}}"}),
+        panel(
+            stat,
+            "Goodput by window, in seconds",
+            "percentunit",
+            {its("goodput_ratio", "window"): "{{window}}"},
+        ),
         panel(stat, "Hosts", "none", {its("hosts_connected"): "connected", its("hosts"): "in all"}),
         panel(statetimeline, "State", "none", {f"{its('state', 'state')} == 1": "{{state}}"}, 24),
         panel(timeseries, "Steps", "none", {its("step"): "step"}),

@@ -1,4 +1,4 @@
-"""Writes the files that are made from the API models and monitoring/. A test fails when they have drifted."""
+"""Writes what is made from the API models and monitoring/. A test catches drift."""
 
 import json
 from pathlib import Path

@@ -27,7 +27,9 @@ def pip_install(folder, *packages):
 def trainers():
     folder = ENVIRONMENTS / "trainers"
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    (next(folder.glob("lib/*/site-packages")) / "base.pth").write_text(sysconfig.get_path("platlib"))
+    (next(folder.glob("lib/*/site-packages")) / "base.pth").write_text(
+        sysconfig.get_path("platlib")
+    )
     return pip_install(folder, "torch==2.13.0", "transformers", "accelerate", "lightning")
 
 

@@ -107,7 +107,10 @@ logging.getLogger("NEURON_CC_WRAPPER").warning("Extracting graphs")
 sys.exit("no compiler for " + os.environ["TARGET"])
 """
     env = [{"name": "PATH", "value": f"{tmp_path}:{Path(sys.executable).parent}"}]
-    precompile = {"command": ["python", "-c", program], "env": [{"name": "TARGET", "value": "$(PJRT_DEVICE)"}]}
+    precompile = {
+        "command": ["python", "-c", program],
+        "env": [{"name": "TARGET", "value": "$(PJRT_DEVICE)"}],
+    }
     done = run(with_trainer(manifest(hosts=1, framework="Neuron", precompile=precompile), env=env))
     failed = next(each for each in done.status()["conditions"] if each["type"] == "Failed")
     assert failed["reason"] == "PrecompileFailed"
@@ -131,7 +134,9 @@ with open(os.environ["TORCH_FR_DUMP_TEMP_FILE"] + "0", "wb") as file:
     file.write(torch._C._distributed_c10d._dump_fr_trace())
 os._exit(6)
 """
-    done = run(manifest(command=["python", "-c", program], restart={"maxRestarts": 0}), "--evidence-dir=.")
+    done = run(
+        manifest(command=["python", "-c", program], restart={"maxRestarts": 0}), "--evidence-dir=."
+    )
     (incident,) = done.status()["incidents"]
     summary = (done.directory / incident["evidence"] / "flight-recorder.txt").read_text()
     assert "rank 0: gloo:all_reduce 2 of [[7]] in group 0 did not finish" in summary
@@ -151,5 +156,7 @@ def test_gpu_nccl_runs_with_every_signal_on(run, mode, number):
 @needs_gpu
 def test_gpu_a_kernel_that_never_ends_is_caught(run):
     limits = {"timeouts": {"stallSeconds": 5, "progressSeconds": 30}, "restart": {"maxRestarts": 0}}
-    (incident,) = run(manifest(hosts=1, command=["python", "-c", NCCL, "hang"], **limits)).status()["incidents"]
+    (incident,) = run(manifest(hosts=1, command=["python", "-c", NCCL, "hang"], **limits)).status()[
+        "incidents"
+    ]
     assert incident["reason"] in ("Deadlocked", "Stalled", "NoProgress")

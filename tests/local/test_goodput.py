@@ -22,7 +22,8 @@ if os.path.exists("saved"):
     optimizer.load_state_dict(state)
 for step in range(done + 1, 181):
     began = time.monotonic()
-    time.sleep(999 if (step, os.environ["GANGKEEPER_ATTEMPT"], dist.get_rank()) == (110, "0", 1) else 0.05)
+    hangs = (step, os.environ["GANGKEEPER_ATTEMPT"], dist.get_rank()) == (110, "0", 1)
+    time.sleep(999 if hangs else 0.05)
     model(torch.ones(8)).sum().backward()
     optimizer.step()
     if dist.get_rank() == 0:

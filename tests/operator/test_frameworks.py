@@ -25,7 +25,9 @@ TWO_SLICES = {"accelerator": "tpu-v5p-slice", "topology": "2x2x2", "slices": 2}
         ("tpu7x", "4x4x8", 32, 4),
     ],
 )
-def test_a_topology_gives_the_hosts_chips_selectors_and_toleration(accelerator, topology, hosts, chips):
+def test_a_topology_gives_the_hosts_chips_selectors_and_toleration(
+    accelerator, topology, hosts, chips
+):
     body = manifest(hosts=None, tpu={"accelerator": accelerator, "topology": topology})
     spec = build(body, host=0)["spec"]
     assert variables(body, host=0)["GANGKEEPER_HOSTS"] == str(hosts)
@@ -72,8 +74,14 @@ def test_neuron_gets_its_root_its_timeout_and_a_rank_for_each_core():
     limits = {"limits": {"aws.amazon.com/neuroncore": 32}}
     body = with_trainer(manifest(framework="Neuron"), resources=limits)
     found = launch_variables(body, 1, "10.0.0.7")
-    assert (found["NEURON_RT_ROOT_COMM_ID"], found["NEURON_RT_EXEC_TIMEOUT"]) == ("10.0.0.7:62183", "7200")
-    assert (variables(body)["PET_NPROC_PER_NODE"], variables(body)["PJRT_DEVICE"]) == ("32", "NEURON")
+    assert (found["NEURON_RT_ROOT_COMM_ID"], found["NEURON_RT_EXEC_TIMEOUT"]) == (
+        "10.0.0.7:62183",
+        "7200",
+    )
+    assert (variables(body)["PET_NPROC_PER_NODE"], variables(body)["PJRT_DEVICE"]) == (
+        "32",
+        "NEURON",
+    )
 
 
 def test_the_docs_have_every_injected_variable():
@@ -101,10 +109,17 @@ def test_blocking_wait_beside_async_error_handling_is_warned_of(mode, warnings):
     ("scheduler", "version", "where", "key"),
     [
         ("volcano", "scheduling.volcano.sh/v1beta1", "annotations", "scheduling.k8s.io/group-name"),
-        ("scheduler-plugins-scheduler", "scheduling.x-k8s.io/v1alpha1", "labels", "scheduling.x-k8s.io/pod-group"),
+        (
+            "scheduler-plugins-scheduler",
+            "scheduling.x-k8s.io/v1alpha1",
+            "labels",
+            "scheduling.x-k8s.io/pod-group",
+        ),
     ],
 )
-def test_the_scheduler_gets_a_pod_group_unless_the_template_names_one(scheduler, version, where, key):
+def test_the_scheduler_gets_a_pod_group_unless_the_template_names_one(
+    scheduler, version, where, key
+):
     body = with_pod(schedulerName=scheduler)
     group = metadata.pod_group(TrainingJob.from_stored(body))
     assert (group["apiVersion"], group["spec"]) == (version, {"minMember": 2})
@@ -114,7 +129,9 @@ def test_the_scheduler_gets_a_pod_group_unless_the_template_names_one(scheduler,
 
 
 def test_precompile_replaces_what_it_gives_and_runs_under_neurons_tool():
-    body = with_trainer(manifest(framework="Neuron", precompile={"args": ["--ten"]}), args=["--all"])
+    body = with_trainer(
+        manifest(framework="Neuron", precompile={"args": ["--ten"]}), args=["--all"]
+    )
     order = environment.for_precompile(TrainingJob.from_stored(body).spec)
     assert order.command == ["neuron_parallel_compile", "python", "train.py", "--ten"]
     assert trainer(body)["args"] == ["--all"]
@@ -129,11 +146,14 @@ def precompile(gang):
 
 
 @pytest.mark.parametrize(
-    ("cache", "again"), [("/tmp/cache", True), ("/scratch/c", True), ("/data/c", False), ("s3://b/c", False)]
+    ("cache", "again"),
+    [("/tmp/cache", True), ("/scratch/c", True), ("/data/c", False), ("s3://b/c", False)],
 )
 def test_precompile_runs_again_only_if_the_cache_went_with_a_pod(cache, again):
     mounts = [{"name": name, "mountPath": f"/{name}"} for name in ("data", "scratch")]
-    body = with_trainer(env=[{"name": "NEURON_COMPILE_CACHE_URL", "value": cache}], volumeMounts=mounts)
+    body = with_trainer(
+        env=[{"name": "NEURON_COMPILE_CACHE_URL", "value": cache}], volumeMounts=mounts
+    )
     volumes = [{"name": "data", "nfs": {}}, {"name": "scratch", "emptyDir": {}}]
     gang = Gang(template=with_pod(body, volumes=volumes)["spec"]["template"], precompile={})
     precompile(gang)

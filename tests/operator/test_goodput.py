@@ -12,7 +12,10 @@ from gangkeeper_operator.metrics import series
 from gangkeeper_operator.metrics.exporter import Exporter
 from tests.support.gang import Gang
 
-LIMITS = {"timeouts": {"stallSeconds": 40}, "restart": {"maxRestarts": 99, "maxWithoutProgress": 99}}
+LIMITS = {
+    "timeouts": {"stallSeconds": 40},
+    "restart": {"maxRestarts": 99, "maxWithoutProgress": 99},
+}
 
 
 def near(seconds):
@@ -38,7 +41,10 @@ def test_each_second_goes_to_its_cause():
     gang.run(500)
     goodput = gang.status.goodput
     assert (goodput.productive_seconds, goodput.suspended_seconds) == (near(168), near(500))
-    assert (goodput.badput_seconds["phases"], goodput.badput_seconds["stall"]) == (near(30), near(40))
+    assert (goodput.badput_seconds["phases"], goodput.badput_seconds["stall"]) == (
+        near(30),
+        near(40),
+    )
     assert goodput.percent == pytest.approx(100 * 168 / 243, abs=1)
 
 
@@ -69,7 +75,10 @@ def test_the_steps_since_the_checkpoint_are_lost(has_numbers):
     gang.step = saved_step
     train(10)
     goodput = gang.status.goodput
-    assert (goodput.badput_seconds["lostSteps"], goodput.productive_seconds) == (near(60), near(110))
+    assert (goodput.badput_seconds["lostSteps"], goodput.productive_seconds) == (
+        near(60),
+        near(110),
+    )
 
 
 def test_time_without_an_operator_is_still_accounted_for():
@@ -107,7 +116,11 @@ def test_the_accounts_add_up_and_no_counter_goes_down(events):
             gang.tick()
             assert all(value >= before[key] for key, value in counters(gang).items())
     goodput = gang.status.goodput
-    total = goodput.productive_seconds + goodput.suspended_seconds + sum(goodput.badput_seconds.values())
+    total = (
+        goodput.productive_seconds
+        + goodput.suspended_seconds
+        + sum(goodput.badput_seconds.values())
+    )
     assert total == pytest.approx(gang.now - seconds_of(gang.status.start_time), abs=1)
 
 

@@ -101,7 +101,7 @@ class RefusingBackend:
 
 async def test_nothing_is_stopped_before_the_new_attempt_is_recorded(hub):
     backend = RefusingBackend()
-    driving = asyncio.create_task(Driver("job", backend, hub).run())
+    driving = asyncio.create_task(Driver("job", backend, hub, lambda _: None).run())
     async with hub.connect("a") as agent:
         assert json.loads(await agent.recv())["mode"] == "Run"
         backend.writable = False

@@ -4,12 +4,10 @@ import pytest
 
 from gangkeeper.launcher import environment as launcher
 from gangkeeper_operator.api.job import TrainingJob
-from gangkeeper_operator.frameworks import environment
-from gangkeeper_operator.frameworks.base import Launch
 from gangkeeper_operator.local import container
-from gangkeeper_operator.pods import pod, service, sidecar
-from tests.support.pods import build, launch_variables, trainer, variables
+from gangkeeper_operator.pods import service
 from tests.support.manifests import manifest, with_pod, with_trainer
+from tests.support.pods import build, launch_variables, trainer, variables
 
 
 def test_a_host_gets_its_identity_and_its_rendezvous():

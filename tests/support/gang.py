@@ -84,7 +84,10 @@ class Host:
         if self.busy and (orders.mode != "Run" or orders.attempt != self.attempt):
             self.stopping_since = self.stopping_since or now
             self.busy = now - self.stopping_since < self.stop_seconds
-        elif orders.mode == "Run" and (orders.attempt, precompiling) != (self.attempt, self.precompiling):
+        elif orders.mode == "Run" and (orders.attempt, precompiling) != (
+            self.attempt,
+            self.precompiling,
+        ):
             self.precompiling = precompiling
             self.launch(orders.attempt, now)
         if orders.mode == "Exit" and not self.busy:

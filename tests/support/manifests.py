@@ -117,7 +117,11 @@ GOOD = {
     "unknown template fields": with_pod(fieldOfTheFuture={"a": [1]}),
     "patterns": manifest(progress={"logPattern": r"step: (?P<step>\d+) \(\?="}),
     "per process": manifest(command=["python", "a.py", "--with", "deepspeed"], launch="PerProcess"),
-    "TPU": manifest(hosts=None, tpu={"accelerator": "tpu-v6e-slice", "topology": "4x4", "slices": 2}),
-    "TPU host with 8 chips": manifest(hosts=1, tpu={"accelerator": "tpu-v6e-slice", "topology": "2x4"}),
+    "TPU": manifest(
+        hosts=None, tpu={"accelerator": "tpu-v6e-slice", "topology": "4x4", "slices": 2}
+    ),
+    "TPU host with 8 chips": manifest(
+        hosts=1, tpu={"accelerator": "tpu-v6e-slice", "topology": "2x4"}
+    ),
     "named trainer": manifest(trainerContainer="main"),
 }

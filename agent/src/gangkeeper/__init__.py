@@ -27,7 +27,9 @@ def step(number: SupportsInt, loss: SupportsFloat | None = None) -> None:
             this.own_step(int(number))
             if isinstance(loss, (float, int)):
                 this.facts["loss"] = float(loss)
-            elif loss is not None and (getattr(loss, "is_cpu", False) or type(loss).__module__ == "numpy"):
+            elif loss is not None and (
+                getattr(loss, "is_cpu", False) or type(loss).__module__ == "numpy"
+            ):
                 this.facts["loss"] = float(loss.item())  # type: ignore[attr-defined]
     except Exception:
         pass

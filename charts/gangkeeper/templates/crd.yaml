@@ -33,7 +33,7 @@ spec:
       priority: 0
     - name: Hosts
       type: integer
-      jsonPath: .spec.hosts
+      jsonPath: .status.hosts
       priority: 0
     - name: Step
       type: integer
@@ -73,7 +73,8 @@ spec:
             type: object
             properties:
               hosts:
-                description: The number of hosts in the gang. Each gets one pod.
+                description: The number of hosts in the gang, over all slices. Each gets one pod. Required,
+                  unless tpu implies it.
                 type: integer
                 maximum: 10000
                 minimum: 1
@@ -285,10 +286,13 @@ spec:
                 default: PyTorch
                 enum:
                 - PyTorch
+                - PyTorchXLA
+                - JAX
+                - Neuron
                 - Generic
               processesPerHost:
-                description: 'How many ranks run on each host. Default: the trainer''s GPU limit, else
-                  1.'
+                description: 'How many ranks run on each host. Default: the trainer''s GPU or NeuronCore
+                  limit, else 1.'
                 type: integer
                 maximum: 128
                 minimum: 1
@@ -322,6 +326,74 @@ spec:
                 - CleanUpOnly
                 - SkipCleanUp
                 - Disabled
+              tpu:
+                description: TPU slices on GKE. It sets the hosts, their chips, selectors, tolerations
+                  and placement.
+                type: object
+                properties:
+                  accelerator:
+                    description: The node label cloud.google.com/gke-tpu-accelerator.
+                    type: string
+                    enum:
+                    - tpu-v4-podslice
+                    - tpu-v5-lite-podslice
+                    - tpu-v5p-slice
+                    - tpu-v6e-slice
+                    - tpu7x
+                  topology:
+                    description: One slice's chips, such as 4x4 for v5e and v6e, or 2x2x4 for v4, v5p
+                      and v7.
+                    type: string
+                    maxLength: 11
+                    pattern: ^[1-9][0-9]?(x[1-9][0-9]?){1,2}$
+                  slices:
+                    description: How many slices train together. Each gets a node pool to itself.
+                    type: integer
+                    default: 1
+                    maximum: 1000
+                    minimum: 1
+                required:
+                - accelerator
+                - topology
+              precompile:
+                description: A compile-only run of the gang before the first attempt, to fill a compile
+                  cache.
+                type: object
+                properties:
+                  command:
+                    description: Replaces the trainer's command. For Neuron, it is run under neuron_parallel_compile.
+                    type: array
+                    items:
+                      type: string
+                    minItems: 1
+                  args:
+                    description: Replaces the trainer's arguments.
+                    type: array
+                    items:
+                      type: string
+                  env:
+                    description: Added to the trainer's variables.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: The variable's name.
+                          type: string
+                          minLength: 1
+                        value:
+                          description: The variable's value.
+                          type: string
+                          default: ''
+                      required:
+                      - name
+                  timeoutSeconds:
+                    description: How long it may take.
+                    type: integer
+                    default: 7200
+                    maximum: 31536000
+                    minimum: 1
+                default: {}
               heartbeat:
                 description: How hosts show that they are alive. Can be edited on a live job.
                 type: object
@@ -400,7 +472,8 @@ spec:
                 properties:
                   logPattern:
                     description: A regular expression for the line that shows a step, with its number
-                      in a group named step. It replaces the built-in patterns.
+                      in a group named step, and the loss, if you like, in one named loss. It replaces
+                      the built-in patterns.
                     type: string
                     maxLength: 512
                     minLength: 1
@@ -543,6 +616,22 @@ spec:
                       - action
                     maxItems: 32
                 default: {}
+              goodput:
+                description: How goodput is reported. Can be edited on a live job.
+                type: object
+                properties:
+                  windowsSeconds:
+                    description: The rolling windows to report. An empty list turns them off.
+                    type: array
+                    default:
+                    - 3600
+                    - 86400
+                    items:
+                      type: integer
+                      maximum: 7776000
+                      minimum: 1
+                    maxItems: 8
+                default: {}
               avoidNodes:
                 description: Nodes to keep off. Can be edited on a live job; pods leave them at the next
                   restart.
@@ -568,7 +657,6 @@ spec:
                 maximum: 315360000
                 minimum: 0
             required:
-            - hosts
             - template
             x-kubernetes-validations:
             - rule: 'oldSelf.suspend || (has(self.hosts) ? has(oldSelf.hosts) && self.hosts == oldSelf.hosts
@@ -602,6 +690,13 @@ spec:
                 && self.asyncErrorHandling == oldSelf.asyncErrorHandling : !has(oldSelf.asyncErrorHandling))'
               message: spec.asyncErrorHandling cannot change unless the job is suspended; set spec.suspend
                 to true first
+            - rule: 'oldSelf.suspend || (has(self.tpu) ? has(oldSelf.tpu) && self.tpu == oldSelf.tpu :
+                !has(oldSelf.tpu))'
+              message: spec.tpu cannot change unless the job is suspended; set spec.suspend to true first
+            - rule: 'oldSelf.suspend || (has(self.precompile) ? has(oldSelf.precompile) && self.precompile
+                == oldSelf.precompile : !has(oldSelf.precompile))'
+              message: spec.precompile cannot change unless the job is suspended; set spec.suspend to
+                true first
           status:
             description: What has happened to the gang.
             type: object
@@ -610,8 +705,10 @@ spec:
                 description: A summary for people. The Running condition says what a job is waiting for.
                 type: string
                 enum:
+                - Queued
                 - Pending
                 - Starting
+                - Precompiling
                 - Running
                 - Restarting
                 - Suspended
@@ -714,6 +811,15 @@ spec:
               suspendedSeconds:
                 description: Time spent in suspensions that are over.
                 type: integer
+              precompiling:
+                description: Whether the commands that are now running or stopping are those of spec.precompile.
+                type: boolean
+              precompiledAttempt:
+                description: The attempt before which spec.precompile last succeeded.
+                type: integer
+              hosts:
+                description: The size of the gang.
+                type: integer
               readyHosts:
                 description: Hosts that are up and, as far as is known, reachable.
                 type: integer
@@ -724,6 +830,107 @@ spec:
                 description: 'The latest step: the program''s own number where that is known, else a count
                   in this attempt.'
                 type: integer
+              stepTime:
+                description: How long a step takes.
+                type: object
+                properties:
+                  typicalSeconds:
+                    description: The median over this attempt.
+                    type: number
+                  currentSeconds:
+                    description: The median of the latest few measurements.
+                    type: number
+                  deviationSeconds:
+                    description: The second less the first.
+                    type: number
+                required:
+                - typicalSeconds
+                - currentSeconds
+                - deviationSeconds
+              loss:
+                description: The latest loss that a rank has reported or logged.
+                type: number
+              goodput:
+                description: What share of the time became kept training, and where the rest went.
+                type: object
+                properties:
+                  percent:
+                    description: The productive share of the time since the job was first seen.
+                    type: number
+                  productiveSeconds:
+                    description: Time in steps that were kept.
+                    type: number
+                  badputSeconds:
+                    description: The rest, by cause.
+                    type: object
+                    additionalProperties:
+                      type: number
+                  queuedSeconds:
+                    description: Time in Kueue's queue, which is left out of the above.
+                    type: number
+                  suspendedSeconds:
+                    description: Time suspended, which is left out too.
+                    type: number
+                  windows:
+                    description: The share over each of spec.goodput.windowsSeconds.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        seconds:
+                          description: The window's length.
+                          type: integer
+                        percent:
+                          description: The productive share of it.
+                          type: number
+                      required:
+                      - seconds
+                      - percent
+                required:
+                - percent
+                - productiveSeconds
+              ledger:
+                description: The books that goodput is worked out from.
+                type: object
+                properties:
+                  until:
+                    description: Up to when, in seconds since the epoch, time has been entered.
+                    type: number
+                  seconds:
+                    description: 'By account: productive, queued, suspended, and each cause of badput.'
+                    type: object
+                    additionalProperties:
+                      type: number
+                  mostProductive:
+                    description: The most that was ever productive, before a rollback.
+                    type: number
+                  unsaved:
+                    description: Productive time since the last checkpoint.
+                    type: number
+                  attempt:
+                    description: The last attempt that has stepped.
+                    type: integer
+                  step:
+                    description: The step that it had reached, by the program's own numbers.
+                    type: integer
+                  keptSteps:
+                    description: How many such steps the productive time is for.
+                    type: integer
+                  spent:
+                    description: How much of this attempt's time in each kind of phase has been entered.
+                    type: object
+                    additionalProperties:
+                      type: number
+                  history:
+                    description: 'For the windows: a time, and the productive and the counted seconds
+                      by then.'
+                    type: array
+                    items:
+                      type: array
+                      items:
+                        type: number
+                required:
+                - until
               lastProgressTime:
                 description: When the gang last advanced. In a steady run it is written about once a minute.
                 type: string
@@ -801,6 +1008,11 @@ spec:
                 type: array
                 items:
                   type: string
+              avoidedNodePools:
+                description: The TPU node pools of those nodes. A slice needs all of a pool.
+                type: array
+                items:
+                  type: string
               blamedNodes:
                 description: For nodes that are not avoided yet, how many incidents were blamed on each.
                 type: object
@@ -843,6 +1055,9 @@ spec:
                     host:
                       description: The host that caused it. Absent where the evidence names none.
                       type: integer
+                    slice:
+                      description: That host's TPU slice.
+                      type: integer
                     rank:
                       description: The rank that caused it, where that is known.
                       type: integer
@@ -883,14 +1098,52 @@ spec:
               incidentCount:
                 description: All incidents over the job's life.
                 type: integer
+              incidentsByReason:
+                description: Those of them whose reason is final.
+                type: object
+                additionalProperties:
+                  type: integer
               pendingEvidence:
                 description: The evidence that is being gathered for the latest incident.
                 type: string
         x-kubernetes-validations:
+        - rule: has(self.spec.hosts) || has(self.spec.tpu)
+          message: 'spec.hosts: required, unless spec.tpu implies it; add it'
+        - rule: '!has(self.spec.tpu) || (self.spec.tpu.accelerator in [''tpu-v5-lite-podslice'', ''tpu-v6e-slice'']
+            ? self.spec.tpu.topology.matches(''^(1x1|2x2|2x4|4x4|4x8|8x8|8x16|16x16)$'') : self.spec.tpu.topology.matches(''^(2x2x1|2x2x2|2x2x4|2x4x4|(4|8|12|16|20|24|28|32)x(4|8|12|16|20|24|28|32)x((4|8|12|16|20|24|28|32)|36|40|44|48|52|56|60|64))$''))'
+          message: 'spec.tpu.topology: this accelerator has no such slice; v5e and v6e have 1x1, 2x2,
+            2x4, 4x4 and so on to 16x16, and the others 2x2x1, 2x2x2, 2x2x4, 2x4x4 or three multiples
+            of 4'
+        - rule: '!has(self.spec.tpu) || ((has(self.spec.hosts) ? self.spec.hosts : has(self.spec.tpu)
+            ? (int(self.spec.tpu.topology.split(''x'')[0]) * int(self.spec.tpu.topology.split(''x'')[1])
+            * (size(self.spec.tpu.topology.split(''x'')) > 2 ? int(self.spec.tpu.topology.split(''x'')[2])
+            : 1) + 3) / 4 * self.spec.tpu.slices : 1) <= 10000 && ((has(self.spec.hosts) ? self.spec.hosts
+            : has(self.spec.tpu) ? (int(self.spec.tpu.topology.split(''x'')[0]) * int(self.spec.tpu.topology.split(''x'')[1])
+            * (size(self.spec.tpu.topology.split(''x'')) > 2 ? int(self.spec.tpu.topology.split(''x'')[2])
+            : 1) + 3) / 4 * self.spec.tpu.slices : 1) == (int(self.spec.tpu.topology.split(''x'')[0])
+            * int(self.spec.tpu.topology.split(''x'')[1]) * (size(self.spec.tpu.topology.split(''x''))
+            > 2 ? int(self.spec.tpu.topology.split(''x'')[2]) : 1) + 3) / 4 * self.spec.tpu.slices ||
+            (self.spec.tpu.topology == ''2x4'' && (has(self.spec.hosts) ? self.spec.hosts : has(self.spec.tpu)
+            ? (int(self.spec.tpu.topology.split(''x'')[0]) * int(self.spec.tpu.topology.split(''x'')[1])
+            * (size(self.spec.tpu.topology.split(''x'')) > 2 ? int(self.spec.tpu.topology.split(''x'')[2])
+            : 1) + 3) / 4 * self.spec.tpu.slices : 1) == self.spec.tpu.slices)))'
+          message: 'spec.hosts: it does not fit spec.tpu, which has a host for every 4 chips, and 10000
+            at most; leave it out, and the trainer''s google.com/tpu limit too'
+        - rule: '(has(self.spec.hosts) ? self.spec.hosts : has(self.spec.tpu) ? (int(self.spec.tpu.topology.split(''x'')[0])
+            * int(self.spec.tpu.topology.split(''x'')[1]) * (size(self.spec.tpu.topology.split(''x''))
+            > 2 ? int(self.spec.tpu.topology.split(''x'')[2]) : 1) + 3) / 4 * self.spec.tpu.slices : 1)
+            == 1 || !has(self.spec.template.spec.containers[0].command) || size(self.spec.template.spec.containers)
+            > 1 || size(self.spec.template.spec.containers[0].command) == 0 || !(self.spec.template.spec.containers[0].command[0].endsWith(''mpirun'')
+            || self.spec.template.spec.containers[0].command[0].endsWith(''mpiexec'') || self.spec.template.spec.containers[0].command[0].endsWith(''sshd''))'
+          message: 'spec.template.spec.containers: MPI over SSH is not supported, since every host runs
+            the same command and must end; start the program with torchrun, or with launch: PerProcess'
         - rule: self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
           message: 'metadata.name: it also names a Service and hostnames, so start it with a letter, end
             it with a letter or digit, and use only lower-case letters, digits and ''-'''
-        - rule: size(self.metadata.name) + 1 + size(string(self.spec.hosts - 1)) <= 63
+        - rule: 'size(self.metadata.name) + 1 + size(string((has(self.spec.hosts) ? self.spec.hosts :
+            has(self.spec.tpu) ? (int(self.spec.tpu.topology.split(''x'')[0]) * int(self.spec.tpu.topology.split(''x'')[1])
+            * (size(self.spec.tpu.topology.split(''x'')) > 2 ? int(self.spec.tpu.topology.split(''x'')[2])
+            : 1) + 3) / 4 * self.spec.tpu.slices : 1) - 1)) <= 63'
           message: 'metadata.name: the last hostname, <name>-<hosts - 1>, would pass 63 characters; shorten
             the name'
         - rule: '!has(self.spec.trainerContainer) || self.spec.template.spec.containers.exists(c, c.name
@@ -928,8 +1181,8 @@ spec:
             Deadlocked, Stalled, NoProgress, PhaseTimeout, StartupTimeout, ShutdownTimeout'
         - rule: self.spec.launch != 'PerProcess' || self.spec.template.spec.containers.all(c, !has(c.command)
             || size(c.command) == 0 || !(c.command[0].endsWith('torchrun') || c.command[0].endsWith('deepspeed')
-            || c.command[0].endsWith('accelerate') || c.command[0].endsWith('mpirun') || c.command[0].endsWith('mpiexec')
-            || c.command[0].endsWith('ft_launcher') || (size(c.command) > 2 && (c.command[2] == 'torch.distributed.run'
+            || c.command[0].endsWith('accelerate') || c.command[0].endsWith('ft_launcher') || c.command[0].endsWith('mpirun')
+            || c.command[0].endsWith('mpiexec') || (size(c.command) > 2 && (c.command[2] == 'torch.distributed.run'
             || c.command[2] == 'torch.distributed.launch' || c.command[2] == 'accelerate.commands.launch'
             || c.command[2] == 'deepspeed.launcher.runner'))))
           message: 'spec.launch: PerProcess starts each rank itself, so `command` must be the training

@@ -20,7 +20,13 @@ class Model(lightning.LightningModule):
 
 saver = lightning.pytorch.callbacks.ModelCheckpoint(".", "saved", every_n_train_steps=20)
 trainer = lightning.Trainer(
-    max_steps=40, accelerator="cpu", strategy="ddp", num_nodes=2, devices=1, logger=False, callbacks=[saver]
+    max_steps=40,
+    accelerator="cpu",
+    strategy="ddp",
+    num_nodes=2,
+    devices=1,
+    logger=False,
+    callbacks=[saver],
 )
 batches = torch.utils.data.DataLoader(torch.randn(800, 8), batch_size=4)
 trainer.fit(Model(), batches, ckpt_path="saved.ckpt" if os.path.exists("saved.ckpt") else None)

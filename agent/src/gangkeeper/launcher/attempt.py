@@ -137,7 +137,12 @@ class Attempt:
         if self._collection is None or self._collection.stacks is None:
             return None
         logs = evidence.last_lines(self._last_lines)
-        return {"name": self._collection.name, "stacks": self._collection.stacks, "logs": logs, "recorder": self._collection.recorder}
+        return {
+            "name": self._collection.name,
+            "stacks": self._collection.stacks,
+            "logs": logs,
+            "recorder": self._collection.recorder,
+        }
 
     def _failure(self, now: float) -> dict[str, Any] | None:
         failure: dict[str, Any]

@@ -130,10 +130,10 @@ class Progress:
         """How trustworthy the best number is, the number, and the first of this attempt."""
         ranks, logged = self._ranks, self._formats.numbered()
         own = ranks.latest(slot.OWN_STEP_PLUS_ONE)
-        best_first = (
+        best_first: tuple[tuple[float | None, float | None], ...] = (
             (own - 1 if own else None, self._fact("firstOwnStep")),
             (self._patterns.step, self._patterns.first_step),
-            (logged and logged.position[0], logged and logged.first[0]),
+            (logged.position[0], logged.first[0]) if logged else (None, None),
             (ranks.latest(slot.OPTIMIZER_STEP) or None, self._fact("firstOptimizerStep")),
             (ranks.latest(slot.STEPS) or self._patterns.matches or None, 1),
             (self._formats.bar_position(), 1),

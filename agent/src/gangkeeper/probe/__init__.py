@@ -58,7 +58,9 @@ def _quiet_logging() -> None:
     is_enabled_for = logging.Logger.isEnabledFor
 
     def is_enabled_when_quiet(logger: logging.Logger, level: int) -> bool:
-        is_wanted = level >= logging.ERROR or logger.name.lower().startswith(("neuron", "libneuron"))
+        is_wanted = level >= logging.ERROR or logger.name.lower().startswith(
+            ("neuron", "libneuron")
+        )
         return is_wanted and is_enabled_for(logger, level)
 
     logging.Logger.isEnabledFor = is_enabled_when_quiet  # type: ignore[method-assign,assignment]

@@ -26,7 +26,11 @@ if TYPE_CHECKING:
 SAMPLE_SECONDS = 0.25
 # A shorter phase, such as loading one sample, does not restart the wait for a step.
 _NOTABLE_PHASE_SECONDS = 1
-_CAUSES = {"compile": "compile", "checkpoint save": "checkpointSave", "checkpoint load": "checkpointLoad"}
+_CAUSES = {
+    "compile": "compile",
+    "checkpoint save": "checkpointSave",
+    "checkpoint load": "checkpointLoad",
+}
 _SAVES = re.compile(r"save|^checkpoint$")
 _PEER_FAILURE = re.compile(
     r"Connection (closed|reset) by (remote )?peer|gloo/transport|NCCL communicator was aborted"
@@ -93,7 +97,10 @@ class Rank:
             now, blocking = time.monotonic(), self._blocking
             if blocking is not None and blocking[0] == key:
                 _, cause, since = blocking
-                self._spent, self._blocking = {**self._spent, cause: self._spent.get(cause, 0) + now - since}, None
+                self._spent, self._blocking = (
+                    {**self._spent, cause: self._spent.get(cause, 0) + now - since},
+                    None,
+                )
             if now - opened[1] >= _NOTABLE_PHASE_SECONDS:
                 self.cells[slot.PHASE_ENDED_AT] = now
             self.publish()

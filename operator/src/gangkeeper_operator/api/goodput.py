@@ -7,11 +7,22 @@ from pydantic import Field
 from gangkeeper_operator.api.base import Model
 
 PHASE_CAUSES = ("compile", "checkpointSave", "checkpointLoad", "phases")
-CAUSES = ("scheduling", "startup", "precompile", *PHASE_CAUSES, "stall", "restart", "lostSteps", "other")
+CAUSES = (
+    "scheduling",
+    "startup",
+    "precompile",
+    *PHASE_CAUSES,
+    "stall",
+    "restart",
+    "lostSteps",
+    "other",
+)
 
 
 class GoodputSettings(Model):
-    windows_seconds: list[Annotated[int, Field(ge=1, le=90 * 86400)]] = Field([3600, 86400], max_length=8)
+    windows_seconds: list[Annotated[int, Field(ge=1, le=90 * 86400)]] = Field(
+        [3600, 86400], max_length=8
+    )
     """The rolling windows to report. An empty list turns them off."""
 
 

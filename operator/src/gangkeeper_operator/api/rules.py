@@ -145,8 +145,7 @@ RULES = (
         "metadata.name",
         f"the last hostname, <name>-<hosts - 1>, would pass {names.MAX_HOSTNAME_LENGTH} "
         "characters; shorten the name",
-        f"size(self.metadata.name) + 1 + size(string({_HOSTS} - 1)) <= "
-        f"{names.MAX_HOSTNAME_LENGTH}",
+        f"size(self.metadata.name) + 1 + size(string({_HOSTS} - 1)) <= {names.MAX_HOSTNAME_LENGTH}",
         lambda job: (
             len(names.hostname(job.metadata.name, job.spec.hosts - 1)) <= names.MAX_HOSTNAME_LENGTH
         ),

@@ -234,7 +234,9 @@ class Spec(Model):
 
     @property
     def ranks_per_host(self) -> int:
-        return self.processes_per_host or self.limit(*GPU_RESOURCES, "aws.amazon.com/neuroncore") or 1
+        return (
+            self.processes_per_host or self.limit(*GPU_RESOURCES, "aws.amazon.com/neuroncore") or 1
+        )
 
     def limit(self, *resources: str) -> int:
         """How many of these devices the trainer asks for."""

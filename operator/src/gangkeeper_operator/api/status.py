@@ -10,7 +10,17 @@ from gangkeeper_operator.api.goodput import Goodput, Ledger, StepTime
 MAX_INCIDENTS = 20
 MAX_AVOIDED_NODES = 64
 
-State = Literal["Queued", "Pending", "Starting", "Precompiling", "Running", "Restarting", "Suspended", "Succeeded", "Failed"]
+State = Literal[
+    "Queued",
+    "Pending",
+    "Starting",
+    "Precompiling",
+    "Running",
+    "Restarting",
+    "Suspended",
+    "Succeeded",
+    "Failed",
+]
 Stage = Literal["Assembling", "Launched", "Stopping", "Suspended", "Finished"]
 TimeoutReason = Literal[
     "Deadlocked", "Stalled", "NoProgress", "PhaseTimeout", "StartupTimeout", "ShutdownTimeout"

@@ -40,7 +40,9 @@ def run(
     ] = None,
     metrics_port: Annotated[
         int | None,
-        typer.Option(metavar="PORT", min=0, max=65535, help="Serve /metrics on localhost. 0 picks a port."),
+        typer.Option(
+            metavar="PORT", min=0, max=65535, help="Serve /metrics on localhost. 0 picks a port."
+        ),
     ] = None,
 ) -> None:
     """Run a TrainingJob on this machine, with hosts as processes.

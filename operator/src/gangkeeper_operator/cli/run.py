@@ -12,7 +12,9 @@ from gangkeeper_operator.cli import documents, summary
 from gangkeeper_operator.local import container, runner
 
 
-def run(job: TrainingJob, output: str | None, evidence_dir: Path | None, metrics_port: int | None) -> int:
+def run(
+    job: TrainingJob, output: str | None, evidence_dir: Path | None, metrics_port: int | None
+) -> int:
     logging.basicConfig(format="[gangkeeper] %(message)s")
     logging.getLogger("gangkeeper_operator").setLevel(logging.INFO)
     _warn_of_what_is_left_out(job)

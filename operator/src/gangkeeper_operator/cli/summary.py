@@ -36,7 +36,10 @@ def show_goodput(status: Status, console: Console) -> None:
     for cause, seconds in rows:
         bar = "#" * round(_BAR_WIDTH * seconds / total)
         console.print(Text(f"  {printable(cause):<15}{duration(seconds):>9}  {bar}".rstrip()))
-    for name, seconds in (("queued", goodput.queued_seconds), ("suspended", goodput.suspended_seconds)):
+    for name, seconds in (
+        ("queued", goodput.queued_seconds),
+        ("suspended", goodput.suspended_seconds),
+    ):
         if seconds:
             console.print(Text(f"  {name:<15}{duration(seconds):>9}  (left out)"))
 
@@ -47,7 +50,9 @@ def show_timeline(status: Status, console: Console) -> None:
     start = seconds_of(status.start_time)
 
     def line(time: str, text: str) -> None:
-        console.print(Text(f"  {duration(round(seconds_of(time) - start)):>9}  {printable(text, 2000)}"))
+        console.print(
+            Text(f"  {duration(round(seconds_of(time) - start)):>9}  {printable(text, 2000)}")
+        )
 
     say(console, f"Timeline, from {status.start_time}:")
     if left_out := status.incident_count - len(status.incidents):

@@ -1,6 +1,5 @@
 """Puts a decision's orders into the message that every host gets."""
 
-from gangkeeper_operator.api import names
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.protocol import Desired
 from gangkeeper_operator.frameworks import environment

@@ -1,17 +1,23 @@
 """Joins the injected variables to the user's own, which always win."""
 
+from gangkeeper import layout
+from gangkeeper_operator.api import protocol
 from gangkeeper_operator.api.base import Json
 from gangkeeper_operator.api.spec import Spec
 from gangkeeper_operator.frameworks import references, tpu
 from gangkeeper_operator.frameworks.base import Framework, Launch, Place
 from gangkeeper_operator.frameworks.jax import Jax
 from gangkeeper_operator.frameworks.neuron import Neuron
-from gangkeeper_operator.frameworks.xla import PyTorchXla
-from gangkeeper_operator.api import protocol
-from gangkeeper import layout
 from gangkeeper_operator.frameworks.pytorch import PyTorch
+from gangkeeper_operator.frameworks.xla import PyTorchXla
 
-_FRAMEWORKS = {"PyTorch": PyTorch(), "PyTorchXLA": PyTorchXla(), "JAX": Jax(), "Neuron": Neuron(), "Generic": Framework()}
+_FRAMEWORKS = {
+    "PyTorch": PyTorch(),
+    "PyTorchXLA": PyTorchXla(),
+    "JAX": Jax(),
+    "Neuron": Neuron(),
+    "Generic": Framework(),
+}
 _PER_PROCESS = ("RANK", "LOCAL_RANK")
 
 

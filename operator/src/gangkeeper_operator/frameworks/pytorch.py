@@ -75,4 +75,7 @@ class PyTorch(Rendezvous):
     def launch_variables(self, spec: Spec, launch: Launch) -> dict[str, str]:
         # This is about the watchdog's own thread, which a long CUDA call can hold up.
         watchdog = str(max(480, launch.limits.collective_seconds))
-        return {**super().launch_variables(spec, launch), "TORCH_NCCL_HEARTBEAT_TIMEOUT_SEC": watchdog}
+        return {
+            **super().launch_variables(spec, launch),
+            "TORCH_NCCL_HEARTBEAT_TIMEOUT_SEC": watchdog,
+        }

@@ -11,7 +11,9 @@ def host_variables(spec: Spec, place: Place) -> dict[str, str]:
     first = place.host - worker
     variables = {
         "TPU_WORKER_ID": str(worker),
-        "TPU_WORKER_HOSTNAMES": ",".join(map(place.name_of, range(first, first + spec.hosts_per_slice))),
+        "TPU_WORKER_HOSTNAMES": ",".join(
+            map(place.name_of, range(first, first + spec.hosts_per_slice))
+        ),
     }
     if spec.tpu.slices > 1:
         variables["MEGASCALE_NUM_SLICES"] = str(spec.tpu.slices)

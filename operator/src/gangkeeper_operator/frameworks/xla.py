@@ -20,7 +20,9 @@ class PyTorchXla(Rendezvous):
         return {
             **super().launch_variables(spec, launch),
             # From 2.9 the "interval" is the whole timeout. Before, it is multiplied by the misses.
-            "DIST_SERVICE_HEARTBEAT_INTERVAL_IN_SEC": str(max(_CLIENTS_TIMEOUT, peer_timeout(spec))),
+            "DIST_SERVICE_HEARTBEAT_INTERVAL_IN_SEC": str(
+                max(_CLIENTS_TIMEOUT, peer_timeout(spec))
+            ),
             "DIST_SERVICE_MAX_MISSING_HEARTBEATS": "1",
             "DIST_SERVICE_SHUTDOWN_TIMEOUT_IN_MIN": str(minutes),
         }

@@ -49,7 +49,9 @@ def advance(turn: Turn) -> None:
     )
 
 
-def _quote_last_line(turn: Turn, incident: Incident, gathered: Sequence[tuple[Host, Evidence]]) -> None:
+def _quote_last_line(
+    turn: Turn, incident: Incident, gathered: Sequence[tuple[Host, Evidence]]
+) -> None:
     logs = next((each.logs for host, each in gathered if host.index == incident.host), ())
     if logs and incident.reason == "TrainerFailed":
         incidents.amend(turn, message=printable(f"{incident.message}; it last said: {logs[-1]}"))

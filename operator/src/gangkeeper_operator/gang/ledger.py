@@ -28,7 +28,10 @@ def advance(turn: Turn, last: Ledger | None) -> tuple[Ledger, str]:
         return ledger, account
 
     runs = [(host, host.run) for host in turn.hosts if host.run]
-    spent = {cause: max((run.spent.get(cause, 0) for _, run in runs), default=0) for cause in PHASE_CAUSES}
+    spent = {
+        cause: max((run.spent.get(cause, 0) for _, run in runs), default=0)
+        for cause in PHASE_CAUSES
+    }
     stepper = max(
         ((host, run) for host, run in runs if run.step_age is not None),
         key=lambda each: (each[1].step_authority, each[0].as_of - (each[1].step_age or 0)),
@@ -98,13 +101,10 @@ def _enter_steps(
         ledger.kept_steps += max(0, number - ledger.step)
     ledger.step = number
 
-    began, stepped_at = ledger.until, host.as_of - (run.step_age or 0)
-    gained = _enter(ledger, PRODUCTIVE, stepped_at, spent)
+    stepped_at = host.as_of - (run.step_age or 0)
+    ledger.unsaved += _enter(ledger, PRODUCTIVE, stepped_at, spent)
     saved_at = max(each.time_of(its.save_age) or 0 for each, its in runs)
-    if saved_at > began:
-        ledger.unsaved = max(0, min(gained, stepped_at - saved_at))
-    else:
-        ledger.unsaved += gained
+    ledger.unsaved = max(0, min(ledger.unsaved, stepped_at - saved_at))
     ledger.most_productive = max(ledger.most_productive, ledger.seconds.get(PRODUCTIVE, 0))
 
 
@@ -120,7 +120,9 @@ def _roll_back(ledger: Ledger, first_step: int | None) -> None:
         ledger.seconds["lostSteps"] = ledger.seconds.get("lostSteps", 0) + lost
 
 
-def _enter(ledger: Ledger, account: str, until: float, spent: dict[str, float] | None = None) -> float:
+def _enter(
+    ledger: Ledger, account: str, until: float, spent: dict[str, float] | None = None
+) -> float:
     """Time that ranks say they spent in phases comes first. Returns what the account got."""
     left = until - ledger.until
     if left <= 0:

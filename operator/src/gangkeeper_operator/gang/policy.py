@@ -48,7 +48,11 @@ def explain(turn: Turn, fail_reason: str | None) -> str:
     if fail_reason == "NoProgressAcrossRestarts":
         count = turn.status.restarts_without_progress + 1
         return f"{count} attempts in a row reached no new step or checkpoint"
-    return "the compile-only run failed" if fail_reason == "PrecompileFailed" else "a rule says to fail"
+    return (
+        "the compile-only run failed"
+        if fail_reason == "PrecompileFailed"
+        else "a rule says to fail"
+    )
 
 
 def restarts_in_window(turn: Turn) -> int:

@@ -61,6 +61,13 @@ def _news(report: Report) -> object:
     return (
         report.no_python,
         launcher and (launcher.seen, launcher.busy, launcher.terminating),
-        run and (run.attempt, run.precompile, run.exit_code, run.step_age is None, run.evidence is None),
+        run
+        and (
+            run.attempt,
+            run.precompile,
+            run.exit_code,
+            run.step_age is None,
+            run.evidence is None,
+        ),
         run and run.failure and (run.failure.exit_code, run.failure.decisive),
     )

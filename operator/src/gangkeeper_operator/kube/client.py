@@ -47,7 +47,10 @@ class Client:
                 method,
                 path,
                 query_params=list((query or {}).items()),
-                header_params={"Accept": "application/json, */*", **(_MERGE if method == "PATCH" else {})},
+                header_params={
+                    "Accept": "application/json, */*",
+                    **(_MERGE if method == "PATCH" else {}),
+                },
                 body=body,
                 auth_settings=["BearerToken"],
             )

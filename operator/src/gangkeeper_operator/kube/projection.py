@@ -55,7 +55,9 @@ def project(body: Json) -> Pod | None:
         rejection=_explain(status) if _REJECTED in status.get("message", "") else None,
         ended=status.get("phase") in ("Succeeded", "Failed"),
         disruption=_disruption(status, conditions),
-        queued=any(each["name"] == f"{KUEUE}/admission" for each in spec.get("schedulingGates") or []),
+        queued=any(
+            each["name"] == f"{KUEUE}/admission" for each in spec.get("schedulingGates") or []
+        ),
         counted_by_queue=is_held_by_kueue(body) and status.get("phase") != "Failed",
         ignores_notice=any(
             each.get("key", NOTICE_TAINT) == NOTICE_TAINT for each in spec.get("tolerations") or []

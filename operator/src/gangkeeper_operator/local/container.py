@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gangkeeper import layout, references
-from gangkeeper_operator.pods import metadata
 from gangkeeper_operator.api.base import Json
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.frameworks import environment
 from gangkeeper_operator.frameworks.base import Launch, Place
+from gangkeeper_operator.pods import metadata
 
 ADDRESS = "127.0.0.1"
 

@@ -13,8 +13,6 @@ from pathlib import Path
 
 from aiohttp import web
 
-from gangkeeper_operator.metrics import health
-from gangkeeper_operator.metrics.exporter import Exporter
 from gangkeeper import linux, procfs
 from gangkeeper_operator.api import names
 from gangkeeper_operator.api.job import TrainingJob
@@ -24,6 +22,8 @@ from gangkeeper_operator.driver.loop import Driver
 from gangkeeper_operator.hub import server
 from gangkeeper_operator.local import container
 from gangkeeper_operator.local.backend import JOB_UID, LocalBackend
+from gangkeeper_operator.metrics import health
+from gangkeeper_operator.metrics.exporter import Exporter
 
 MAX_HOSTS = 64
 _MEMORY_DIR = "/dev/shm"

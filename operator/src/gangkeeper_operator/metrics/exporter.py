@@ -37,7 +37,12 @@ class Exporter:
         if before.incidents_by_reason != after.incidents_by_reason:
             _count(after.incidents[-1], after)
         latest = after.incidents[-1] if after.incidents else None
-        if latest and latest.resume_time and before.incidents and not before.incidents[-1].resume_time:
+        if (
+            latest
+            and latest.resume_time
+            and before.incidents
+            and not before.incidents[-1].resume_time
+        ):
             waited = seconds_of(latest.resume_time) - seconds_of(latest.detect_time)
             health.resume.labels(latest.reason).observe(waited)
 
@@ -45,7 +50,9 @@ class Exporter:
         self._live.pop(job_uid, None)
 
     async def serve(self, _: web.Request) -> web.Response:
-        return web.Response(body=await self.render(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+        return web.Response(
+            body=await self.render(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+        )
 
     async def render(self) -> bytes:
         lines: dict[str, list[str]] = {name: [] for name in series.FAMILIES}
@@ -61,10 +68,14 @@ class Exporter:
                 pattern = self._patterns.get((family, label)) or self._pattern(family, label)
                 lines[family].append(pattern % (*names, +value))
             recent = (each for each in live.incidents if each.detect_time > lately)
-            blamed.update({each.node for each in recent if each.node and each.reason not in _BLAMELESS})
+            blamed.update(
+                {each.node for each in recent if each.node and each.reason not in _BLAMELESS}
+            )
 
         nodes = GaugeMetricFamily(
-            "gangkeeper_node_blamed_jobs", "Jobs that blamed the node in the last day.", labels=["node"]
+            "gangkeeper_node_blamed_jobs",
+            "Jobs that blamed the node in the last day.",
+            labels=["node"],
         )
         for node, count in blamed.items():
             nodes.add_metric([node], count)
@@ -74,7 +85,11 @@ class Exporter:
     def _pattern(self, family: str, label: str) -> str:
         """The library's line for a sample, to fill in for each job. That is ten times as quick."""
         metric, own_label = _family(family), series.FAMILIES[family][1]
-        labels = {"job_name": "%s", "job_namespace": "%s", **({own_label: label} if own_label else {})}
+        labels = {
+            "job_name": "%s",
+            "job_namespace": "%s",
+            **({own_label: label} if own_label else {}),
+        }
         metric.add_sample(series.PREFIX + family, labels, 0)
         line = _text(metric).splitlines()[-1].removesuffix("0.0")
         return self._patterns.setdefault((family, label), f"{line}%s\n")

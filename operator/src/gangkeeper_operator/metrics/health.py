@@ -2,7 +2,14 @@
 
 import asyncio
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
 
 from gangkeeper_operator.driver import clock
 
@@ -14,7 +21,9 @@ disable_created_metrics()
 registry = CollectorRegistry()
 ProcessCollector(registry=registry)
 
-leader = Gauge("gangkeeper_operator_leader", "1 if this operator is the one that acts.", registry=registry)
+leader = Gauge(
+    "gangkeeper_operator_leader", "1 if this operator is the one that acts.", registry=registry
+)
 api_errors = Counter(
     "gangkeeper_operator_api_errors",
     "Calls that the API server failed, refused or never answered, other than 404 and 409.",
@@ -22,7 +31,10 @@ api_errors = Counter(
     registry=registry,
 )
 loop_lag = Histogram(
-    "gangkeeper_operator_loop_lag_seconds", "How late the event loop runs.", buckets=_SHORT, registry=registry
+    "gangkeeper_operator_loop_lag_seconds",
+    "How late the event loop runs.",
+    buckets=_SHORT,
+    registry=registry,
 )
 reconcile = Histogram(
     "gangkeeper_operator_reconcile_seconds",
@@ -44,7 +56,9 @@ resume = Histogram(
     buckets=_LONG,
     registry=registry,
 )
-node_blamed = Counter("gangkeeper_node_blamed", "Incidents blamed on the node.", ["node"], registry=registry)
+node_blamed = Counter(
+    "gangkeeper_node_blamed", "Incidents blamed on the node.", ["node"], registry=registry
+)
 
 
 async def measure_lag() -> None:

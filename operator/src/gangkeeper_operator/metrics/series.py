@@ -18,8 +18,14 @@ FAMILIES = {
     "step": ("The latest step.", None),
     "loss": ("The latest loss.", None),
     "last_progress_timestamp_seconds": ("When the gang last advanced.", None),
-    "progressing": ("The Progressing condition, where it is known and the job has not ended.", None),
-    "instrumented": ("The Instrumented condition, where it is known and the job has not ended.", None),
+    "progressing": (
+        "The Progressing condition, where it is known and the job has not ended.",
+        None,
+    ),
+    "instrumented": (
+        "The Instrumented condition, where it is known and the job has not ended.",
+        None,
+    ),
     "step_time_seconds": ("How long a step takes: typical, or current.", "kind"),
     "step_time_deviation_seconds": ("The current step time less the typical.", None),
     "incidents_total": ("Incidents over the job's life.", "reason"),

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
 
 from gangkeeper import layout
 from gangkeeper_operator.api import names
@@ -56,7 +55,10 @@ def is_found_by_name(job: TrainingJob) -> bool:
     text = " ".join([*spec.words, *(each.value or "" for each in spec.trainer.env or [])])
     subdomain = re.escape(spec.template.spec.subdomain or job.metadata.name)
     # torchrun's c10d rendezvous passes rank 0's hostname round.
-    return spec.tpu is not None or re.search(rf"[\d)}}]\.{subdomain}\b|-0\.\$|\bc10d\b", text) is not None
+    return (
+        spec.tpu is not None
+        or re.search(rf"[\d)}}]\.{subdomain}\b|-0\.\$|\bc10d\b", text) is not None
+    )
 
 
 def _wrap(spec: Json, trainer: Json) -> None:

@@ -1,0 +1,28 @@
+"""Runs the cluster tests on one cluster: side by side where they can be, then the rest."""
+
+import subprocess
+import sys
+from contextlib import ExitStack
+
+from e2e import harness, prometheus
+
+PASSES = (["-m", "not alone", "--numprocesses=4", "--dist=loadfile"], ["-m", "alone"])
+
+
+def main():
+    with ExitStack() as stack:
+        if not harness.unsupported_reason():
+            harness.show_progress()
+            reuse = "--reuse-cluster" in sys.argv
+            cluster = stack.enter_context(harness.installed_cluster(reuse=reuse))
+            # Now, or several tests would race to build and install these.
+            cluster.load(harness.entrypoint_image())
+            cluster.load(harness.no_python_image())
+            prometheus.install()
+        pytest = [sys.executable, "-m", "pytest", "e2e", "--attach", "--durations=10"]
+        codes = [subprocess.run([*pytest, *each], check=False).returncode for each in PASSES]
+    sys.exit(any(codes))
+
+
+if __name__ == "__main__":
+    main()
