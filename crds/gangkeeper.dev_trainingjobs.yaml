@@ -391,7 +391,6 @@ spec:
                     default: 7200
                     maximum: 31536000
                     minimum: 1
-                default: {}
               heartbeat:
                 description: How hosts show that they are alive. Can be edited on a live job.
                 type: object

@@ -10,6 +10,7 @@ import yaml
 from e2e import harness
 from e2e.harness import paths
 from e2e.jobs import Job, condition
+from gangkeeper_operator.api.job import TrainingJob
 from tests.support import manifests
 
 WAITS = ["python", "e2e/programs/light.py", "*:*:wait"]
@@ -48,6 +49,7 @@ def test_the_examples_are_accepted(cluster, path):
 
 def test_defaults_are_filled_in_and_explained(cluster):
     spec = json.loads(dry_run(cluster, json.dumps(manifests.manifest())).stdout)["spec"]
+    assert spec == TrainingJob.model_validate(manifests.manifest()).spec.to_json()
     assert spec["heartbeat"] == {"periodSeconds": 2, "maxMissed": 5}
     assert (spec["port"], spec["timeouts"]["stallSeconds"]) == (29500, 300)
     assert (spec["restart"]["strategy"], spec["restart"]["maxRestarts"]) == ("InPlace", 10)

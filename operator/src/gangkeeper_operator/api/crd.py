@@ -82,7 +82,8 @@ def _immutable(field: str) -> Json:
 def _structural(node: Json, models: Json, *, with_defaults: bool) -> Json:
     """Kubernetes wants no references and no unions, and says "optional" by `required` alone."""
     node = dict(node)
-    if "anyOf" in node:
+    is_optional = "anyOf" in node
+    if is_optional:
         (value,) = (each for each in node.pop("anyOf") if each.get("type") != "null")
         node = {**value, **node}
     if "$ref" in node:
@@ -100,7 +101,8 @@ def _structural(node: Json, models: Json, *, with_defaults: bool) -> Json:
             for name, child in node["properties"].items()
         }
         # The API server fills in nested defaults only under an object that is there.
-        if "required" not in node and any("default" in c for c in node["properties"].values()):
+        has_defaults = any("default" in child for child in node["properties"].values())
+        if has_defaults and not is_optional and "required" not in node:
             node["default"] = {}
     extra = node.pop("additionalProperties", False)
     if extra is True or (extra and "$ref" in extra):
