@@ -21,6 +21,7 @@ quick-test: $(READY)
 
 extra-test: $(READY)
 	$(BIN)/pytest tests -m extra
+	$(BIN)/python -m e2e.run --extra
 
 lint: $(READY)
 	$(BIN)/ruff check .

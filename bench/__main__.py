@@ -15,6 +15,8 @@ BENCHMARKS = (
     "soak",
     "frozen",
     "scrape",
+    "schedules",
+    "scale",
 )
 
 parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)

@@ -22,7 +22,7 @@ def seconds_to_next_step(cluster, namespace, label):
         jobs.Job(cluster, namespace).apply(template)
     checkpoint = shared / "checkpoint.pt"
     wait_until(checkpoint.exists, "a step", timeout=180)
-    spared = jobs.operator_pods(cluster)[0]["spec"]["nodeName"]
+    spared = jobs.leader_node(cluster)
     nodes = {pod["spec"]["nodeName"] for pod in cluster.list("pods", namespace)}
 
     frozen_at = time.time()

@@ -29,7 +29,7 @@ class ClusterGang(jobs.Job):
 
     def _spread_out(self, template):
         """So that what is done to a node is done to one host, and not to the operator."""
-        node = jobs.operator_pods(self.cluster)[0]["spec"]["nodeName"]
+        node = jobs.leader_node(self.cluster)
         elsewhere = {"key": "kubernetes.io/hostname", "operator": "NotIn", "values": [node]}
         terms = {"nodeSelectorTerms": [{"matchExpressions": [elsewhere]}]}
         affinity = jobs.one_per_node(template)["spec"]["affinity"]
@@ -58,7 +58,7 @@ class ClusterGang(jobs.Job):
         return self._dropping(self.pods(host)[0], self.pods(other)[0])
 
     def cut_off_from_operator(self, host):
-        return self._dropping(self.pods(host)[0], jobs.operator_pods(self.cluster)[0])
+        return self._dropping(self.pods(host)[0], jobs.leader(self.cluster))
 
     @contextmanager
     def unplugged(self, host):

@@ -5,7 +5,7 @@ import re
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from e2e.harness import OPERATOR_NAMESPACE, OPERATOR_SELECTOR, Cluster
+from e2e.harness import OPERATOR_NAMESPACE, OPERATOR_SELECTOR, RELEASE, Cluster
 
 EXAMPLE = ["python", "examples/train.py"]
 
@@ -147,7 +147,33 @@ def operator_pods(cluster):
 
 
 def leader(cluster):
-    return operator_pods(cluster)[0]
+    def only_one():
+        pods = cluster.list("pods", OPERATOR_NAMESPACE, f"gangkeeper.dev/leader={RELEASE}")
+        pods = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+        return len(pods) == 1 and pods[0]
+
+    return cluster.wait_for(only_one, "a leader")
+
+
+def leader_node(cluster):
+    return leader(cluster)["spec"]["nodeName"]
+
+
+def leader_pid(cluster):
+    """Its node, and its process there."""
+    pod = leader(cluster)
+    find = f"grep -lz '^GANGKEEPER_POD={pod['metadata']['name']}$' /proc/[0-9]*/environ || true"
+    node = pod["spec"]["nodeName"]
+    found = cluster.wait_for(
+        lambda: cluster.run_on_node(node, "sh", "-c", find).stdout, "its process"
+    )
+    return node, found.split("/")[2]
+
+
+def signal_leader(cluster, name):
+    node, pid = leader_pid(cluster)
+    cluster.run_on_node(node, "kill", f"-{name}", pid)
+    return node, pid
 
 
 @contextmanager
@@ -162,5 +188,5 @@ def operator_away(cluster):
         cluster.wait_for(lambda: not operator_pods(cluster), "the operator to go")
         yield
     finally:
-        kubectl("scale", "deployment", f"--selector={OPERATOR_SELECTOR}", "--replicas=1")
+        kubectl("scale", "deployment", f"--selector={OPERATOR_SELECTOR}", "--replicas=2")
         kubectl("rollout", "status", "deployment", f"--selector={OPERATOR_SELECTOR}")

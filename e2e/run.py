@@ -6,10 +6,12 @@ from contextlib import ExitStack
 
 from e2e import harness, prometheus
 
-PASSES = (["-m", "not alone", "--numprocesses=4", "--dist=loadfile"], ["-m", "alone"])
+PASSES = (["-m", "not alone", "--numprocesses=4", "--dist=loadfile"], ["-m", "alone and not extra"])
+EXTRA_PASSES = (["-m", "extra"],)
 
 
 def main():
+    passes = EXTRA_PASSES if "--extra" in sys.argv else PASSES
     with ExitStack() as stack:
         if not harness.unsupported_reason():
             harness.show_progress()
@@ -20,7 +22,7 @@ def main():
             cluster.load(harness.no_python_image())
             prometheus.install()
         pytest = [sys.executable, "-m", "pytest", "e2e", "--attach", "--durations=10"]
-        codes = [subprocess.run([*pytest, *each], check=False).returncode for each in PASSES]
+        codes = [subprocess.run([*pytest, *each], check=False).returncode for each in passes]
     sys.exit(any(codes))
 
 

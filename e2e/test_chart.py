@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from e2e.chart import REPOSITORY, helm, render
+from e2e.chart import REPOSITORY, helm, render, render_all
 from e2e.harness import OPERATOR_NAMESPACE, RELEASE, Cluster, Object, paths, shell
 
 VERSION = tomllib.loads((paths.REPOSITORY / "pyproject.toml").read_text())["project"]["version"]
@@ -21,7 +21,7 @@ def container_of(rendered: dict[str, Object]) -> Object:
 
 
 def environment_of(rendered: dict[str, Object]) -> dict[str, str]:
-    return {variable["name"]: variable["value"] for variable in container_of(rendered)["env"]}
+    return {variable["name"]: variable.get("value") for variable in container_of(rendered)["env"]}
 
 
 def test_the_chart_passes_strict_lint() -> None:
@@ -40,7 +40,10 @@ def test_the_operator_is_configured_by_default() -> None:
     assert environment == {
         "GANGKEEPER_SIDECAR_IMAGE": f"{REPOSITORY}:{VERSION}",
         "GANGKEEPER_SIDECAR_PULL_POLICY": "IfNotPresent",
-        "GANGKEEPER_OPERATOR_URL": "ws://gangkeeper.ops.svc:8080/agent",
+        "GANGKEEPER_NAME": "gangkeeper",
+        "GANGKEEPER_NAMESPACE": "ops",
+        "GANGKEEPER_POD": None,
+        "GANGKEEPER_NAMESPACES": "",
         "GANGKEEPER_LOG_LEVEL": "INFO",
     }
     assert container_of(rendered)["image"] == f"{REPOSITORY}:{VERSION}"
@@ -85,21 +88,30 @@ def test_the_operator_url_leads_to_the_operator(release: str) -> None:
     name, service = rendered["Service"]["metadata"]["name"], rendered["Service"]["spec"]
 
     assert len(name) <= 63
-    assert environment_of(rendered)["GANGKEEPER_OPERATOR_URL"] == f"ws://{name}.ops.svc:8080/agent"
+    assert environment_of(rendered)["GANGKEEPER_NAME"] == name
+    assert service["selector"].pop("gangkeeper.dev/leader") == name
     assert service["selector"].items() <= pod_of(rendered)["metadata"]["labels"].items()
     assert service["ports"] == [{"name": "agents", "port": 8080, "targetPort": "agents"}]
     assert {"name": "agents", "containerPort": 8080} in container_of(rendered)["ports"]
 
 
-def test_two_operators_never_overlap() -> None:
-    deployment = render()["Deployment"]["spec"]
-    assert (deployment["replicas"], deployment["strategy"]) == (1, {"type": "Recreate"})
+def test_two_replicas_are_protected() -> None:
+    rendered = render()
+    assert rendered["Deployment"]["spec"]["replicas"] == 2
+    assert rendered["PodDisruptionBudget"]["spec"]["maxUnavailable"] == 1
+    ingress = rendered["NetworkPolicy"]["spec"]["ingress"]
+    assert ingress == [{"ports": [{"port": name}]} for name in ("agents", "metrics")]
+
+
+def test_a_confined_operator_has_nothing_cluster_wide() -> None:
+    rendered = render_all(namespaces=["a", "b"], installClusterObjects=False)
+    assert {each["metadata"]["namespace"] for each in rendered} == {"a", "b", "ops"}
 
 
 @pytest.mark.parametrize(
     ("values", "named"),
     [
-        ({"replicas": 2}, "replicas"),
+        ({"replicas": 0}, "replicas"),
         ({"image": {"repository": ""}}, "image.repository is required"),
         ({"image": {"repository": "gangkeeper:1"}}, "repository"),
         ({"image": {"tags": "1"}}, "tags"),
@@ -143,7 +155,12 @@ def test_the_operator_may_do_only_what_it_needs() -> None:
         ":events": {"create"},
         "/openid/v1/jwks": {"get"},
     }
-    assert "RoleBinding" not in rendered
+    readable = [
+        r
+        for r in rendered["Role"]["rules"]
+        if r["resources"] == ["secrets"] and "get" in r["verbs"]
+    ]
+    assert [rule["resourceNames"] for rule in readable] == [["gangkeeper-authority"]]
     account = pod_of(rendered)["spec"]["serviceAccountName"]
     binding = rendered["ClusterRoleBinding"]
     assert binding["roleRef"]["name"] == rendered["ClusterRole"]["metadata"]["name"]
@@ -180,3 +197,12 @@ def test_the_installed_account_is_bound_to_the_role(
     account = f"--as=system:serviceaccount:{OPERATOR_NAMESPACE}:{RELEASE}"
     result = cluster.kubectl("auth", "can-i", *action.split(), account, check=False)
     assert result.stdout.split()[0] == answer
+
+
+@pytest.mark.parametrize(("role", "may_create"), [("view", False), ("edit", True), ("admin", True)])
+def test_the_usual_roles_cover_jobs(cluster: Cluster, role: str, may_create: bool) -> None:
+    rules = cluster.get("clusterrole", role)["rules"]
+    verbs = {
+        verb for rule in rules if "trainingjobs" in rule["resources"] for verb in rule["verbs"]
+    }
+    assert ("watch" in verbs, "create" in verbs) == (True, may_create)

@@ -22,7 +22,9 @@ def test_no_token_but_its_own_speaks_for_a_host(local_cluster, namespace, traine
     )
     victim.wait_until("Running")
     other.wait_until("Running")
-    url = f"ws://{jobs.operator_pods(cluster)[0]['status']['podIP']}:8080/agent"
+    url = f"wss://{jobs.leader(cluster)['status']['podIP']}:8080/agent"
+    variables = victim.pods(0)[0]["spec"]["initContainers"][0]["env"]
+    authority = next(each["value"] for each in variables if each["name"].endswith("AUTHORITY"))
 
     def token(pod=None, audience="gangkeeper.dev"):
         flags = ["--bound-object-kind=Pod", f"--bound-object-name={pod}"] if pod else []
@@ -30,7 +32,7 @@ def test_no_token_but_its_own_speaks_for_a_host(local_cluster, namespace, traine
         return victim.kubectl("create", "token", "default", *flags).stdout.strip()
 
     def connect(text):
-        command = (sys.executable, IMPOSTOR, url, "victim", victim.pod_name(0))
+        command = (sys.executable, IMPOSTOR, url, "victim", victim.pod_name(0), authority)
         return cluster.run(*command, input=text).stdout.strip()
 
     header, claims, _ = token(victim.pod_name(0)).split(".")
@@ -54,7 +56,10 @@ def test_no_token_but_its_own_speaks_for_a_host(local_cluster, namespace, traine
 
 
 def test_only_the_sidecar_can_read_the_token(cluster, namespace, trainers):
-    job = Job(cluster, namespace).apply(trainers.template(WAITS), hosts=1)
+    template = trainers.template(WAITS)
+    # As the sidecar's own user, which has the best chance.
+    template["spec"]["containers"][0]["securityContext"].update(runAsUser=65532, runAsGroup=65532)
+    job = Job(cluster, namespace).apply(template, hosts=1)
     job.wait_for_log(0, "attempt 0")
     path = "/run/secrets/gangkeeper.dev/token"
 

@@ -29,21 +29,21 @@ def test_a_trainer_that_always_crashes_gets_exactly_its_restarts_across_a_killed
     job = Job(local_cluster, namespace).apply(
         template,
         hosts=3,
-        restart={"maxRestarts": 3, "gracePeriodSeconds": 3, "replaceHostAfter": 9},
+        restart={"maxRestarts": 3, "gracePeriodSeconds": 2, "replaceHostAfter": 9},
     )
-    operator = jobs.operator_pods(local_cluster)[0]
+    operator, (node, pid) = jobs.leader(local_cluster), jobs.leader_pid(local_cluster)
     job.wait(
         lambda status: status["restarts"] in (1, 2) and status["stage"] == "Stopping", "a stop"
     )
 
-    kill = ("pkill", "-KILL", "--full", "bin/gangkeeper-operator")
-    local_cluster.run_on_node(operator["spec"]["nodeName"], *kill)
+    local_cluster.run_on_node(node, "kill", "-KILL", pid)
     status = job.wait_until("Failed")
 
     def restart_count(pod):
         return pod["status"]["containerStatuses"][0]["restartCount"]
 
-    assert restart_count(jobs.operator_pods(local_cluster)[0]) == restart_count(operator) + 1
+    killed = local_cluster.get("pod", operator["metadata"]["name"], harness.OPERATOR_NAMESPACE)
+    assert restart_count(killed) == restart_count(operator) + 1
     assert (status["attempt"], status["restarts"]) == (3, 3)
     assert condition(status, "Failed")["reason"] == "RestartLimitReached"
     assert [(i["attempt"], i["host"], i["exitCode"], i["action"]) for i in status["incidents"]] == [

@@ -21,7 +21,9 @@ def files() -> dict[Path, str]:
     kept["metadata"]["annotations"] = {"helm.sh/resource-policy": "keep"}
     return {
         ROOT / "crds/gangkeeper.dev_trainingjobs.yaml": f"# {NOTICE}\n{as_yaml(plain)}",
-        ROOT / "charts/gangkeeper/templates/crd.yaml": f"# {NOTICE}\n{as_yaml(kept)}",
+        ROOT / "charts/gangkeeper/templates/crd.yaml": "{{- if .Values.installClusterObjects }}\n"
+        + f"# {NOTICE}\n{as_yaml(kept)}"
+        + "{{- end }}\n",
         CHART_FILES / "prometheus-rules.json": as_json(alerts.for_prometheus()),
         CHART_FILES / "grafana-alerts.json": as_json(alerts.for_grafana()),
         CHART_FILES / "dashboards/gangkeeper-fleet.json": as_json(dashboards.fleet()),

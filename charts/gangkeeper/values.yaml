@@ -12,6 +12,23 @@ image:
 # pods pull the sidecar with the secrets of their own template or service account.
 imagePullSecrets: []
 
+# One leads, and the other takes over if it dies.
+replicas: 2
+
+# Confines the operator to these namespaces, with Roles alone. It then can't see nodes. Empty means
+# the whole cluster.
+namespaces: []
+
+# The CRD, and the roles that aggregate to view, edit and admin. Only one release may have them.
+installClusterObjects: true
+
+# Lets nothing in but on the operator's two ports. The lists hold NetworkPolicy peers, and an empty
+# one means anybody: a training pod with hostNetwork matches no pod selector.
+networkPolicy:
+  enabled: true
+  agentsFrom: []
+  metricsFrom: []
+
 # DEBUG, INFO, WARNING or ERROR. Every restart is logged with its cause at INFO.
 logLevel: INFO
 

@@ -80,6 +80,22 @@ class LocalCluster(Cluster):
             for name in counts:
                 patch(name, None)
 
+    @contextmanager
+    def api_server_away(self) -> Iterator[None]:
+        """It comes back with no history, so every watch has to list again."""
+        control = Host(network.CONTROL_HOST)
+        pid = control.run("pgrep", "--exact", "kube-apiserver").stdout.strip()
+        command = control.run("cat", f"/proc/{pid}/cmdline").stdout.split("\0")[:-1]
+        control.run("kill", "-KILL", pid)
+        try:
+            yield
+        finally:
+            control.start_daemon("kube-apiserver", *command[1:])
+            control.wait_until(
+                lambda: self.kubectl("get", "--raw=/readyz", check=False).returncode == 0,
+                "the API server",
+            )
+
     def load(self, image: Image) -> str:
         """Make an image available on every node, and return the reference that pods use."""
         self.on_every_node(lambda host: node.load_image(host, image))

@@ -2,10 +2,11 @@
 
 import asyncio
 import json
+import ssl
 
 import pytest
 from websockets.asyncio.client import connect
-from websockets.exceptions import ConnectionClosed
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.protocol import Desired
@@ -14,6 +15,8 @@ from gangkeeper_operator.driver import clock, recording
 from gangkeeper_operator.driver.backend import BackendError
 from gangkeeper_operator.driver.loop import Driver
 from gangkeeper_operator.gang.observations import Pod
+from gangkeeper_operator.hub import gate
+from gangkeeper_operator.hub.certificates import Authority
 from gangkeeper_operator.hub.identity import Identity
 from gangkeeper_operator.hub.server import Hub
 from tests.support.manifests import manifest
@@ -27,7 +30,7 @@ async def hub():
         return Identity("job", token)
 
     hub = Hub(authenticate, clock.now)
-    port = await hub.start("127.0.0.1", 0)
+    port = hub.port = await hub.start("127.0.0.1", 0)
     hub.connect = lambda pod: connect(
         f"ws://127.0.0.1:{port}/agent",
         additional_headers={"Authorization": f"Bearer {pod}"},
@@ -80,7 +83,7 @@ class RefusingBackend:
     def __init__(self):
         status = {"stage": "Launched", "launchTime": "2026-01-01T00:00:00Z"}
         self.stored = TrainingJob.from_stored({**manifest(hosts=1), "status": status})
-        self.writable = True
+        self.writable, self.sidecar_image = True, None
         self.refusals = asyncio.Queue()
 
     def job(self):
@@ -94,6 +97,9 @@ class RefusingBackend:
             self.refusals.put_nowait(status)
             raise BackendError("the API server is away")
         self.stored = job.model_copy(update={"status": status})
+
+    async def mend_service(self, job):
+        pass
 
     def announce(self, job, event):
         pass
@@ -119,8 +125,70 @@ async def test_nothing_is_stopped_before_the_new_attempt_is_recorded(hub):
 
 
 def test_a_steady_job_writes_its_progress_once_a_minute():
-    stored, new = Status(step=10), Status(step=11)
-    assert not recording.commits(stored, new)
-    assert not recording.is_due(stored, new, since_write=59, since_commit=3600)
-    assert recording.is_due(stored, new, since_write=60, since_commit=3600)
-    assert not recording.is_due(stored, stored, since_write=600, since_commit=3600)
+    assert recording.interval(Status(step=10), Status(step=11), since_commit=3600) == 60
+
+
+async def test_a_flood_is_cut_off_and_refused_while_others_are_heard(hub):
+    heard = asyncio.Event()
+    channel = hub.open_channel("job", heard.set)
+    async with hub.connect("flood") as flood:
+        with pytest.raises(ConnectionClosed, match="1008"):
+            for _ in range(100_000):
+                await flood.send('{"type":"novel"}')
+                await asyncio.sleep(0)
+    with pytest.raises(InvalidStatus, match="429"):
+        await hub.connect("flood")
+    async with hub.connect("good") as good:
+        await good.send("{}")
+        await heard.wait()
+    assert list(channel.reports) == ["good"]
+
+
+async def test_a_pod_keeps_only_its_two_newest_connections(hub):
+    hub.open_channel("job", lambda: None).publish(RUN, frozenset({"a"}))
+    oldest, *newer = [await hub.connect("a") for _ in range(3)]
+    await oldest.wait_closed()
+    for each in newer:
+        await (await each.ping())
+        await each.close()
+
+
+async def test_an_address_gets_few_connections_that_say_nothing(hub):
+    count = gate.MAX_STRANGERS_PER_ADDRESS + 1
+    connections = [await asyncio.open_connection("127.0.0.1", hub.port) for _ in range(count)]
+    assert await connections[-1][0].read() == b""
+    assert not connections[0][0].at_eof()
+    for _, writer in connections:
+        writer.close()
+
+
+async def test_tls_needs_our_authority_and_a_renewal_keeps_connections_open():
+    async def authenticate(token):
+        return Identity("job", token)
+
+    hub, ours = Hub(authenticate, clock.now), Authority.create()
+    channel, context = hub.open_channel("job", lambda: None), ours.server_context("operator.ns.svc")
+    port = await hub.start("127.0.0.1", 0, context)
+
+    def dial(authority):
+        tls = ssl.create_default_context(cadata=authority.certificate)
+        tls.verify_flags |= ssl.VERIFY_X509_STRICT  # The default from Python 3.13.
+        options = {"ssl": tls, "server_hostname": "operator.ns.svc", "proxy": None}
+        return connect(
+            f"wss://127.0.0.1:{port}/agent",
+            additional_headers={"Authorization": "Bearer a"},
+            **options,
+        )
+
+    def serial(agent):
+        return agent.transport.get_extra_info("peercert")["serialNumber"]
+
+    with pytest.raises(ssl.SSLCertVerificationError):
+        await dial(Authority.create())
+    async with dial(ours) as before:
+        ours.equip(context, "operator.ns.svc")
+        async with dial(ours) as after:
+            assert serial(before) != serial(after)
+        channel.publish(RUN, frozenset({"a"}))
+        assert json.loads(await before.recv())["mode"] == "Run"
+    await hub.stop()

@@ -1,10 +1,18 @@
 """What must hold of the decisions, whatever happens and in whatever order."""
 
+import copy
+import json
+from pathlib import Path
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gangkeeper_operator.api.protocol import Report
+from gangkeeper_operator.gang.observations import Heard
+from tests.support import schedules
 from tests.support.gang import Gang
 
+FIXTURES = Path(__file__).parents[1] / "releases" / "0.1.0"
 LIMITS = {"startupSeconds": 40, "stallSeconds": 20, "progressSeconds": 30, "phaseSeconds": 50}
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 
@@ -88,3 +96,56 @@ def test_nothing_carries_over_between_attempts(gang, hang, last_word_is_repeated
         gang.reports.update(stale)
     assert 39 <= gang.seconds_until(lambda: len(gang.incidents) == 2) <= 42
     assert gang.incidents[1][0] == "StartupTimeout"
+
+
+async def test_the_principles_hold_under_lost_messages_failed_writes_and_crashes():
+    assert await schedules.failures(range(40)) == {}
+
+
+ODD_VALUES = [
+    None,
+    True,
+    -1,
+    0,
+    0.001,
+    2**53 - 1,
+    1e9,
+    1e300,
+    "",
+    "\x1b[2J\n" * 20,
+    [],
+    [{}],
+    {},
+    {"a": 1},
+]
+
+
+def leaves(value):
+    for key in value if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from leaves(value[key])
+
+
+@settings(seeded, max_examples=100)
+@given(
+    st.lists(st.tuples(st.integers(0, 999), st.sampled_from(ODD_VALUES)), min_size=1, max_size=3)
+)
+def test_a_mangled_report_is_refused_or_harms_no_decision(changes):
+    gang = Gang(hosts=1, timeouts=LIMITS)
+    gang.run(2)
+    message = json.loads((FIXTURES / "report-quiet.json").read_text())
+    for place, value in changes:
+        places = list(leaves(message))
+        holder, key = places[place % len(places)]
+        holder[key] = copy.deepcopy(value)
+    try:
+        report = Report.model_validate_json(json.dumps(message))
+    except ValueError:
+        return
+    gang[0].reachable = False
+    for _ in range(4):
+        gang.reports["uid-0"] = Heard(report, gang.now)
+        gang.tick()
+    json.dumps(gang.status.to_json(), allow_nan=False)
+    assert all(each.message.isprintable() for each in [*gang.events, *gang.status.conditions])

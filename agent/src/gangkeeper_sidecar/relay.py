@@ -4,19 +4,22 @@ import asyncio
 import contextlib
 import json
 import logging
+import os
 import random
 import signal
+import ssl
 from pathlib import Path
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
-from gangkeeper import linux
+from gangkeeper import layout, linux
 from gangkeeper_sidecar.host import Host
 
 PROTOCOL_VERSION = 1
 _FIRST_RETRY_SECONDS = 0.1
 _LAST_RETRY_SECONDS = 2.0
+_MIN_REPORT_SECONDS = 0.01  # Within the operator's allowance, whatever the trainer writes to us.
 
 log = logging.getLogger("gangkeeper")
 
@@ -41,6 +44,8 @@ async def _relay_until_stopped(host: Host, url: str, token_file: Path) -> None:
 
 async def _stay_connected(host: Host, url: str, token_file: Path) -> None:
     delay, last_problem = _FIRST_RETRY_SECONDS, ""
+    authority = os.environ.get(layout.OPERATOR_AUTHORITY)
+    tls = ssl.create_default_context(cadata=authority) if url.startswith("wss:") else None
     while True:
         try:
             # The kubelet renews the token, so it is read each time.
@@ -48,10 +53,11 @@ async def _stay_connected(host: Host, url: str, token_file: Path) -> None:
             async with connect(
                 url,
                 additional_headers=headers,
+                ssl=tls,
                 compression=None,
                 proxy=None,
-                open_timeout=5,
-                ping_interval=5,
+                open_timeout=10,
+                ping_interval=10,
                 ping_timeout=5,
                 close_timeout=1,
             ) as operator:
@@ -83,4 +89,5 @@ async def _keep_reporting(host: Host, operator: ClientConnection) -> None:
         while True:
             report = {"type": "report", "version": PROTOCOL_VERSION, **host.take_report()}
             await operator.send(json.dumps(report, separators=(",", ":")))
+            await asyncio.sleep(_MIN_REPORT_SECONDS)
             await host.wait_for_news()

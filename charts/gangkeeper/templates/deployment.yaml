@@ -6,10 +6,8 @@ metadata:
   labels:
     {{- include "gangkeeper.labels" . | nindent 4 }}
 spec:
-  # Two operators would each hear only some of a gang's hosts, so they must never overlap.
-  replicas: 1
-  strategy:
-    type: Recreate
+  # Only the one that holds the Lease acts.
+  replicas: {{ .Values.replicas }}
   selector:
     matchLabels:
       {{- include "gangkeeper.selectorLabels" . | nindent 6 }}
@@ -43,8 +41,14 @@ spec:
               value: {{ .Values.image.pullPolicy }}
             - name: GANGKEEPER_SIDECAR_RESOURCES
               value: {{ toJson .Values.sidecar.resources | quote }}
-            - name: GANGKEEPER_OPERATOR_URL
-              value: ws://{{ include "gangkeeper.name" . }}.{{ .Release.Namespace }}.svc:8080/agent
+            - name: GANGKEEPER_NAME
+              value: {{ include "gangkeeper.name" . }}
+            - name: GANGKEEPER_NAMESPACE
+              value: {{ .Release.Namespace | quote }}
+            - name: GANGKEEPER_POD
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: GANGKEEPER_NAMESPACES
+              value: {{ join " " .Values.namespaces | quote }}
             - name: GANGKEEPER_LOG_LEVEL
               value: {{ .Values.logLevel }}
           ports:
@@ -86,6 +90,13 @@ spec:
           emptyDir:
             medium: Memory
             sizeLimit: 16Mi
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "gangkeeper.selectorLabels" . | nindent 14 }}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets:
         {{- toYaml . | nindent 8 }}

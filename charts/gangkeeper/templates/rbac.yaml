@@ -1,18 +1,4 @@
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: {{ include "gangkeeper.name" . }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "gangkeeper.labels" . | nindent 4 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ include "gangkeeper.name" . }}
-  labels:
-    {{- include "gangkeeper.labels" . | nindent 4 }}
-rules:
+{{- define "gangkeeper.jobRules" }}
   - apiGroups: [gangkeeper.dev]
     resources: [trainingjobs]
     verbs: [get, list, watch, delete]  # Deleted after ttlSecondsAfterFinished.
@@ -33,28 +19,65 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, delete]
-  # A second witness that a host is lost.
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  # The public keys that verify sidecars' tokens.
-  - nonResourceURLs: [/openid/v1/jwks]
-    verbs: [get]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ include "gangkeeper.name" . }}
-  labels:
-    {{- include "gangkeeper.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ include "gangkeeper.name" . }}
+{{- end }}
+{{- define "gangkeeper.subjects" }}
 subjects:
   - kind: ServiceAccount
     name: {{ include "gangkeeper.name" . }}
     namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+{{- $name := include "gangkeeper.name" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "gangkeeper.metadata" (list . "" dict) | nindent 2 }}
+{{- range $namespace := .Values.namespaces | default (list "") }}
+{{- $kind := ternary "ClusterRole" "Role" (eq $namespace "") }}
+{{- $metadata := dict "name" $name "labels" (include "gangkeeper.labels" $ | fromYaml) }}
+{{- if $namespace }}{{ $_ := set $metadata "namespace" $namespace }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- include "gangkeeper.jobRules" $ }}
+  {{- if not $namespace }}
+  # A second witness that a host is lost, notices of termination, and node pools.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  # The public keys that verify sidecars' tokens. Most clusters let every account read them.
+  - nonResourceURLs: [/openid/v1/jwks]
+    verbs: [get]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+{{- include "gangkeeper.subjects" $ }}
+{{- end }}
+---
+# What the operator needs in its own namespace. A create can't be limited to a name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "gangkeeper.metadata" (list . "-own" dict) | nindent 2 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-authority], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "gangkeeper.metadata" (list . "-own" dict) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-own}
+{{- include "gangkeeper.subjects" . }}

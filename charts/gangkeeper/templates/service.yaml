@@ -9,6 +9,8 @@ spec:
   type: ClusterIP
   selector:
     {{- include "gangkeeper.selectorLabels" . | nindent 4 }}
+    # The leader puts this on its own pod.
+    gangkeeper.dev/leader: {{ include "gangkeeper.name" . }}
   ports:
     - name: agents
       port: 8080

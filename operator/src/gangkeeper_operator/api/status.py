@@ -183,6 +183,9 @@ class Status(Model):
     restart_request: str | None = None
     """The last value of the gangkeeper.dev/restart annotation that has been dealt with."""
 
+    sidecar_image: str | None = None
+    """The image of all the job's sidecars, for life, whatever the operator is upgraded to."""
+
     shape: str | None = None
     """A digest of the fields that the pods were made from."""
 

@@ -20,8 +20,10 @@ class BackendError(Exception):
 
 
 class Backend(Protocol):
+    sidecar_image: str | None
+
     def job(self) -> TrainingJob | None:
-        """The job as last stored. None once it is deleted."""
+        """The job as last stored. None once it is deleted, or no longer ours to drive."""
 
     def pods(self) -> Sequence[Pod]:
         """Oldest first. A pod is here from the moment that `create_pods` has made it."""
@@ -32,6 +34,9 @@ class Backend(Protocol):
     async def create_pods(self, job: TrainingJob, pods: Sequence[CreatePod]) -> Refusal | None: ...
 
     async def delete_pods(self, pods: Sequence[DeletePod]) -> None: ...
+
+    async def mend_service(self, job: TrainingJob) -> None:
+        """Makes it again if somebody has deleted it."""
 
     async def delete_job(self, job: TrainingJob) -> None:
         """Unless it has changed since `job` was read."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import random
 from collections.abc import Callable
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from gangkeeper_operator.gang.actions import (
     DeleteEvidence,
     DeleteJob,
     DeletePod,
+    MendService,
     StoreEvidence,
 )
 from gangkeeper_operator.gang.decide import Decision, decide
@@ -40,7 +42,7 @@ log = logging.getLogger(__name__)
 class Outcome(NamedTuple):
     """One decision, as those who watch see it."""
 
-    stored: TrainingJob  # As it was before.
+    job: TrainingJob  # As it was before.
     status: Status
     hosts_connected: int
     seconds: float
@@ -62,7 +64,11 @@ class Driver:
         self._tick_seconds = _TICK_SECONDS
         self._deciding_seconds = 0.0
         self._stopwatch = Stopwatch()
-        self._written_at = self._committed_at = clock.now()
+        self._draft: tuple[Status, Status] | None = None  # What is stored, and what has followed.
+        self._published: object = None
+        # Spread out, or every job's progress would be written at once after a failover.
+        self._written_at = clock.now() - random.uniform(0, 60)
+        self._committed_at = -math.inf
 
     def wake(self) -> None:
         self._woken.set()
@@ -74,7 +80,7 @@ class Driver:
             while (job := self._backend.job()) is not None and not self._is_over(job):
                 self._woken.clear()
                 try:
-                    await self._tick(job, channel)
+                    await self.tick(job, channel)
                 except Exception as error:
                     failures += 1
                     await self._back_off(job, error, failures)
@@ -91,37 +97,64 @@ class Driver:
             return False
         return all(pod.ended or pod.written_off for pod in self._backend.pods())
 
-    async def _tick(self, job: TrainingJob, channel: Channel) -> None:
-        seen = Observations(
-            self._backend.pods(), channel.reports, self._refusal, self._stored_evidence
-        )
+    async def tick(self, stored: TrainingJob, channel: Channel) -> None:
+        job = self._with_draft(stored)
+        pods, image = self._backend.pods(), self._backend.sidecar_image
+        seen = Observations(pods, channel.reports, self._refusal, self._stored_evidence, image)
         now = clock.now()
         decision = decide(job, self._memory, seen, now)
         self._deciding_seconds = min(clock.now() - now, _TICK_SECONDS / 4)
-        await self._record(job, decision.status)
+        status, orders = decision.status, decision.orders
+        write_in = await self._record(stored, decision)
         self._memory = decision.memory
-        self._observe(Outcome(job, decision.status, decision.hosts_heard, clock.now() - now))
-        if decision.status.stage != job.status.stage:
+        self._observe(Outcome(job, status, decision.hosts_heard, clock.now() - now))
+        if status.stage != job.status.stage:
             self._refusal = None
             self.wake()
-        job = job.model_copy(update={"status": decision.status})
-        self._tick_seconds = min(_TICK_SECONDS, decision.orders.period_seconds / 2)
-        channel.publish(desired.build(job, decision.orders), decision.orders.members)
-        if timing := self._stopwatch.note(job.status.stage, decision.orders.mode, now):
+        job = job.model_copy(update={"status": status})
+        # The message is costly to make, and mostly the same.
+        if self._published != (
+            inputs := (
+                orders,
+                job.metadata.generation,
+                status.effective_timeouts,
+                status.precompiling,
+            )
+        ):
+            channel.publish(desired.build(job, orders), orders.members)
+            self._published = inputs
+        if timing := self._stopwatch.note(status.stage, orders.mode, now):
             log.info("%s: the restart took %s", job.title, timing)
-        if not seen.pods and job.status.stage in ("Suspended", "Finished"):
-            self._tick_seconds = _IDLE_TICK_SECONDS
+        self._tick_seconds = min(_pause(job, decision, len(pods)), max(write_in, 0.1))
         await self._act(job, decision)
 
-    async def _record(self, job: TrainingJob, status: Status) -> None:
-        now = clock.now()
-        if recording.commits(job.status, status):
-            await self._backend.record(job, status)
-            self._written_at = self._committed_at = now
-        elif recording.is_due(job.status, status, now - self._written_at, now - self._committed_at):
-            self._written_at = now
+    def _with_draft(self, stored: TrainingJob) -> TrainingJob:
+        """Decisions build on what has yet to be written, unless another has written meanwhile."""
+        if self._draft is None:
+            return stored
+        base, draft = self._draft
+        if base is not stored.status and base != stored.status:
+            return stored
+        return stored.model_copy(update={"status": draft})
+
+    async def _record(self, stored: TrainingJob, decision: Decision) -> float:
+        """Returns the seconds until what is left unwritten will be due."""
+        now, status = clock.now(), decision.status
+        if recording.commits(stored.status, decision):
+            await self._backend.record(stored, status)
+            self._draft, self._written_at, self._committed_at = None, now, now
+            return math.inf
+        self._draft = (stored.status, status)
+        due_at = self._written_at + recording.interval(
+            stored.status, status, now - self._committed_at
+        )
+        if now < due_at:
+            return due_at - now
+        self._written_at = now
+        if status != stored.status:
             with contextlib.suppress(BackendError):  # Nothing depends on it.
-                await self._backend.record(job, status)
+                await self._backend.record(stored, status)
+        return math.inf
 
     async def _act(self, job: TrainingJob, decision: Decision) -> None:
         actions = decision.actions
@@ -130,6 +163,9 @@ class Driver:
         for each in actions:
             if isinstance(each, StoreEvidence | DeleteEvidence):
                 await self._keep_evidence(job, each)
+        if MendService() in actions:
+            with contextlib.suppress(BackendError, TimeoutError):
+                await asyncio.wait_for(self._backend.mend_service(job), _EVIDENCE_SECONDS)
         if DeleteJob() in actions:
             await self._backend.delete_job(job)
         if deletions := [each for each in actions if isinstance(each, DeletePod)]:
@@ -168,3 +204,15 @@ class Driver:
             log.warning("%s: will try again: %s", job.title, error)
         delay = min(_MAX_RETRY_SECONDS, 0.05 * 2 ** min(failures, 10))
         await asyncio.sleep(delay * random.uniform(0.5, 1))
+
+
+def _pause(job: TrainingJob, decision: Decision, pod_count: int) -> float:
+    """Until the next decision, if there is no news. A gang that is well needs few."""
+    status, heartbeat = decision.status, job.spec.heartbeat
+    if not pod_count and status.stage in ("Suspended", "Finished"):
+        return _IDLE_TICK_SECONDS
+    progressing = status.condition("Progressing")
+    is_well = progressing and progressing.status == "True" and not decision.orders.checks
+    if is_well and decision.orders.period_seconds == heartbeat.period_seconds:
+        return max(_TICK_SECONDS, min(heartbeat.period_seconds, heartbeat.silence_seconds / 5))
+    return min(_TICK_SECONDS, decision.orders.period_seconds / 2)

@@ -1,32 +1,44 @@
 """How soon a changed status has to be written."""
 
 from gangkeeper_operator.api.status import Status
+from gangkeeper_operator.gang.actions import CreatePod, DeleteEvidence, DeleteJob, DeletePod
+from gangkeeper_operator.gang.decide import Decision
 
-_SUMMARY_SECONDS = 1
-_MIN_PROGRESS_SECONDS = 2
-_MAX_PROGRESS_SECONDS = 60
-_PROGRESS_FIELDS = {"step", "last_progress_time", "step_time", "loss", "goodput", "ledger"}
-_SUMMARY_FIELDS = {"state", "ready_hosts", "conditions"}
-
-
-def commits(stored: Status, new: Status) -> bool:
-    """Whether later decisions will rely on the change, so that nothing may be done before it."""
-    changed = _changed_fields(stored, new) - _PROGRESS_FIELDS - _SUMMARY_FIELDS
-    return bool(changed) or _verdicts(stored) != _verdicts(new)
+_NEWS_SECONDS = 1
+_RESTART_SECONDS = 5  # Most restarts are over by then, and write once for all their stages.
+_MIN_PROGRESS_SECONDS, _MAX_PROGRESS_SECONDS = 2, 60
+_PROGRESS_FIELDS = ("step", "last_progress_time", "step_time", "loss", "goodput", "ledger")
+_NEWS_FIELDS = [name for name in Status.model_fields if name not in _PROGRESS_FIELDS]
 
 
-def is_due(stored: Status, new: Status, since_write: float, since_commit: float) -> bool:
+def commits(stored: Status, decision: Decision) -> bool:
+    """Whether something is about to be done that the next operator would have to know of."""
+    new = decision.status
+    if (new.attempt, new.incident_count) != (stored.attempt, stored.incident_count):
+        return True
+    if (new.stage, new.precompiling) != (stored.stage, stored.precompiling):
+        return (stored.stage, new.stage) != ("Stopping", "Assembling") or _acts(decision)
+    is_final = (
+        new.succeeded_hosts != stored.succeeded_hosts
+        or new.restart_request != stored.restart_request
+    )
+    return is_final or (_acts(decision) and _has_news(stored, new))
+
+
+def interval(stored: Status, new: Status, since_commit: float) -> float:
     """For any other change. Progress is written often while somebody is likely to be watching."""
-    changed = _changed_fields(stored, new)
-    if changed & _SUMMARY_FIELDS or (stored.step is None and new.step is not None):
-        return since_write >= _SUMMARY_SECONDS
-    interval = min(_MAX_PROGRESS_SECONDS, max(_MIN_PROGRESS_SECONDS, since_commit / 3))
-    return bool(changed) and since_write >= interval
+    if _has_news(stored, new):
+        return _RESTART_SECONDS if stored.stage == "Stopping" else _NEWS_SECONDS
+    if stored.step is None and new.step is not None:
+        return _NEWS_SECONDS
+    return min(_MAX_PROGRESS_SECONDS, max(_MIN_PROGRESS_SECONDS, since_commit))
 
 
-def _changed_fields(stored: Status, new: Status) -> set[str]:
-    return {name for name, value in new if value != getattr(stored, name)}
+def _acts(decision: Decision) -> bool:
+    lasting = (CreatePod, DeletePod, DeleteJob, DeleteEvidence)
+    return any(isinstance(each, lasting) for each in decision.actions)
 
 
-def _verdicts(status: Status) -> list[tuple[str, str, str]]:
-    return [(each.type, each.status, each.reason) for each in status.conditions]
+def _has_news(stored: Status, new: Status) -> bool:
+    old, fresh = vars(stored), vars(new)
+    return any(old[name] is not fresh[name] and old[name] != fresh[name] for name in _NEWS_FIELDS)

@@ -20,6 +20,11 @@ class DeletePod:
 
 
 @dataclass(frozen=True, slots=True)
+class MendService:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
 class DeleteJob:
     pass
 
@@ -59,4 +64,4 @@ class Orders:
     witnesses: tuple[int, ...]
 
 
-Action = CreatePod | DeletePod | DeleteJob | StoreEvidence | DeleteEvidence | Announce
+Action = CreatePod | DeletePod | MendService | DeleteJob | StoreEvidence | DeleteEvidence | Announce

@@ -56,6 +56,7 @@ def decide(job: TrainingJob, memory: Memory | None, seen: Observations, now: flo
     status = turn.status
     status.start_time = status.start_time or timestamp(now)
     if status.stage != "Finished":
+        status.sidecar_image = status.sidecar_image or seen.sidecar_image
         status.effective_timeouts, turn.hold_until = turn.limits, hold.until(turn)
         instrumentation.update(turn)
         _take_request(turn)

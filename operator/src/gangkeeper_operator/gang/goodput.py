@@ -17,12 +17,12 @@ def update(turn: Turn) -> None:
     # Bookkeeping must never stand in the way of a decision, whatever is in a stored ledger.
     with contextlib.suppress(ArithmeticError, LookupError, ValueError):
         _update_pace(turn)
-        ledger, likely = books.advance(turn, turn.ledger or turn.status.ledger)
+        ledger, likely = books.advance(turn, turn.status.ledger)
         seconds = {**ledger.seconds}
         seconds[likely] = seconds.get(likely, 0) + max(0, turn.now - ledger.until)
         windows = sorted(set(turn.spec.goodput.windows_seconds))
         ledger.history = _remember(ledger, windows)
-        turn.ledger = turn.status.ledger = ledger
+        turn.status.ledger = ledger
         turn.status.goodput = _show(seconds, turn.now, ledger.history, windows)
 
 

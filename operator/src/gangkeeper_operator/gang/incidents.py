@@ -6,7 +6,7 @@ from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import printable, timestamp
 from gangkeeper_operator.api.status import MAX_INCIDENTS, Action, Incident
 from gangkeeper_operator.gang import policy
-from gangkeeper_operator.gang.actions import DeleteEvidence
+from gangkeeper_operator.gang.actions import DeleteEvidence, MendService
 from gangkeeper_operator.gang.faults import Fault
 from gangkeeper_operator.gang.hosts import Host, latest_step
 from gangkeeper_operator.gang.turn import Turn
@@ -18,6 +18,7 @@ def open_incident(turn: Turn, fault: Fault) -> None:
     _add(turn, fault, action)
     turn.status.stage = "Stopping"
     turn.deleted = frozenset()
+    turn.actions.append(MendService())
 
 
 def report(turn: Turn, fault: Fault) -> None:

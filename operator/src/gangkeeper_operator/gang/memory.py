@@ -6,7 +6,6 @@ It may be lost at any time. Losing it only ever makes the operator wait longer.
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
-from gangkeeper_operator.api.goodput import Ledger
 from gangkeeper_operator.gang.activity import Activity
 
 
@@ -20,7 +19,6 @@ class Memory:
     activity: Mapping[tuple[str, int], Activity] = field(default_factory=dict)  # By pod, attempt.
     # Hosts whose pods we have deleted since the incident. None if we did not see it happen.
     deleted: frozenset[int] | None = None
-    ledger: Ledger | None = None  # Further on than the one in status.
     # By timeout, a long wait that no step has followed yet, and when it was seen.
     peaks: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
@@ -32,7 +30,7 @@ def recall(memory: Memory | None, now: float, silence_seconds: float) -> Memory:
     """
     if (
         memory is None
-        or now - memory.last_decision > max(1.5, silence_seconds / 3)
+        or now - memory.last_decision > max(1.5, silence_seconds / 2)
         or memory.silence_seconds != silence_seconds
     ):
         return Memory(since=now, last_decision=now, silence_seconds=silence_seconds)

@@ -82,3 +82,4 @@ class Observations:
     reports: Mapping[str, Heard] = field(default_factory=dict)  # By pod UID.
     refusal: Refusal | None = None
     stored_evidence: Mapping[str, bool] = field(default_factory=dict)  # False if that failed.
+    sidecar_image: str | None = None  # What this installation gives new jobs.

@@ -32,7 +32,6 @@ class Turn:
         self.since = memory.since
         self.deleted = memory.deleted
         self.peaks = dict(memory.peaks)
-        self.ledger = memory.ledger
         self.limits = limits.effective(job.spec, job.status.longest_gaps)
         self.hold_until: str | None = None
         self.is_restart_requested = False
@@ -69,7 +68,6 @@ class Turn:
             activity=self._activity,
             deleted=self.deleted,
             peaks=self.peaks,
-            ledger=self.ledger,
         )
 
     @property

@@ -1,15 +1,18 @@
 """One job's line to its agents."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable
 
 from gangkeeper_operator.api.protocol import DISMISSAL, Desired, Report
 from gangkeeper_operator.gang.observations import Heard
+from gangkeeper_operator.hub.allowance import Allowance
 
 
 class Channel:
     def __init__(self, wake: Callable[[], None]) -> None:
         self.reports: dict[str, Heard] = {}
+        self.allowances: defaultdict[str, Allowance] = defaultdict(Allowance)
         self.is_closed = False
         self._wake = wake
         self._text: str | None = None
@@ -32,6 +35,7 @@ class Channel:
         for pod_uid in self._members - members:
             self._former_members.add(pod_uid)
             self.reports.pop(pod_uid, None)
+            self.allowances.pop(pod_uid, None)
         self._former_members -= members
         self._text, self._members = text, members
         self._notify()
@@ -60,7 +64,7 @@ def _news(report: Report) -> object:
     run = launcher.run if launcher else None
     return (
         report.no_python,
-        launcher and (launcher.seen, launcher.busy, launcher.terminating),
+        launcher and (launcher.seen, launcher.busy, launcher.terminating, launcher.parked),
         run
         and (
             run.attempt,

@@ -44,13 +44,14 @@ class KubeBackend:
         self._cache = cache
         self._events = events
         self._settings = settings
+        self.sidecar_image: str | None = settings.image
         namespace = f"namespaces/{job.metadata.namespace}"
         self._core_path = f"/api/v1/{namespace}"
         self._job_path = f"/apis/{names.API_VERSION}/{namespace}/{names.PLURAL}/{job.metadata.name}"
         self._warned: set[tuple[int, str]] = set()
 
     def job(self) -> TrainingJob | None:
-        return self._cache.jobs.get(self._uid)
+        return self._cache.jobs.get(self._uid) if self._client.may_write() else None
 
     def pods(self) -> Sequence[Pod]:
         return self._cache.pods_of(self._first_seen)
@@ -95,6 +96,9 @@ class KubeBackend:
     async def delete_pods(self, pods: Sequence[DeletePod]) -> None:
         for start in range(0, len(pods), _BATCH):
             await asyncio.gather(*map(self._delete_pod, pods[start : start + _BATCH]))
+
+    async def mend_service(self, job: TrainingJob) -> None:
+        await self._ensure_service(job)
 
     async def delete_job(self, job: TrainingJob) -> None:
         unchanged = {"uid": self._uid, "resourceVersion": job.metadata.resource_version}

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import pydantic
@@ -14,8 +14,6 @@ from gangkeeper_operator.gang.observations import Pod
 from gangkeeper_operator.kube import projection
 from gangkeeper_operator.kube.client import Client, version_of
 from gangkeeper_operator.kube.store import Store
-
-JOBS_PATH = f"/apis/{names.API_VERSION}/{names.PLURAL}"
 
 log = logging.getLogger(__name__)
 
@@ -34,16 +32,20 @@ class KnownNode(NamedTuple):
 
 
 class Cache:
-    def __init__(self, client: Client, on_change: Callable[[str], None]) -> None:
+    def __init__(self, client: Client, namespaces: Sequence[str]) -> None:
+        self.namespaces = namespaces  # None of them means all.
+        self.on_change: Callable[[str], None] = lambda _: None
         self._client = client
-        self.jobs: Store[TrainingJob | None] = Store(on_change)
-        self.pods: Store[KnownPod] = Store(on_change)
+        self.jobs: Store[TrainingJob | None] = Store(lambda uid: self.on_change(uid))
+        self.pods: Store[KnownPod] = Store(lambda uid: self.on_change(uid))
         self._nodes: dict[str, KnownNode] = {}
         # Pods that are ending or have ended, and that Kueue has yet to let go of. By UID.
         self.held_by_kueue: dict[str, Json] = {}
 
     def see_job(self, body: Json) -> None:
         metadata = body["metadata"]
+        if self.jobs.has(metadata["uid"], version_of(body)):
+            return
         job = None
         try:
             if "deletionTimestamp" not in metadata:
@@ -56,6 +58,8 @@ class Cache:
 
     def see_pod(self, body: Json) -> None:
         metadata = body["metadata"]
+        if self.pods.has(metadata["uid"], version_of(body)):
+            return
         job_uid, pod = projection.owner_uid(body), projection.project(body)
         if job_uid and pod:
             known = KnownPod(metadata["creationTimestamp"], metadata["namespace"], job_uid, pod)
@@ -97,13 +101,19 @@ class Cache:
 
     async def relist(self) -> None:
         """Jobs first: every pod that a listed status speaks of is then in the second list."""
-        for store, path, selector, see in (
-            (self.jobs, JOBS_PATH, "", self.see_job),
-            (self.pods, "/api/v1/pods", names.JOB_LABEL, self.see_pod),
+        scopes = [f"/namespaces/{each}" for each in self.namespaces] or [""]
+        for store, api, plural, selector, see in (
+            (self.jobs, f"/apis/{names.API_VERSION}", names.PLURAL, "", self.see_job),
+            (self.pods, "/api/v1", "pods", names.JOB_LABEL, self.see_pod),
         ):
             listed: set[str] = set()
-            version = await self._client.list_each(path, selector, _noting(listed, see))
-            store.delete_unlisted(listed, version)
+            versions = [
+                await self._client.list_each(
+                    f"{api}{scope}/{plural}", selector, _noting(listed, see)
+                )
+                for scope in scopes
+            ]
+            store.delete_unlisted(listed, min(versions))
 
 
 def _noting(uids: set[str], see: Callable[[Json], None]) -> Callable[[Json], None]:

@@ -6,6 +6,7 @@ parse, so only its transport and its credentials are used.
 
 import asyncio
 import json
+import random
 import re
 from collections.abc import Callable, Mapping
 
@@ -18,18 +19,21 @@ from gangkeeper_operator.metrics import health
 
 _TIMEOUT_SECONDS = 15
 _CALLS_AT_ONCE = 64
-_PAGE_SIZE = 500
+_PAGE_SIZE = 100
+_RETRY_SECONDS = (0.2, 0.5, 1)
 _MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
 class ApiError(BackendError):
-    def __init__(self, status: int | None, message: str) -> None:
+    def __init__(self, status: int | None, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
+        self.retry_after = retry_after
         self.status = status  # None if no answer came, so that the call may have gone through.
 
 
 class Client:
     def __init__(self, api: ApiClient) -> None:
+        self.may_write: Callable[[], bool] = lambda: False
         self._api = api
         self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
 
@@ -42,28 +46,56 @@ class Client:
         query: Mapping[str, str] | None = None,
         on_warning: Callable[[str], None] | None = None,
     ) -> Json:
-        async with self._slots:
-            request = await self._api.param_serialize(
-                method,
-                path,
-                query_params=list((query or {}).items()),
-                header_params={
-                    "Accept": "application/json, */*",
-                    **(_MERGE if method == "PATCH" else {}),
-                },
-                body=body,
-                auth_settings=["BearerToken"],
-            )
+        """Waits its turn, and backs off from a busy server. Only the leader may write."""
+        for delay in (*_RETRY_SECONDS, None):
             try:
-                response = await self._api.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
-                data = await response.read()
-            except (aiohttp.ClientError, OSError, TimeoutError) as error:
-                health.api_errors.labels("none").inc()
-                raise ApiError(None, f"{method} {path}: {error!r}") from error
+                async with self._slots:
+                    if method != "GET" and not self.may_write():
+                        raise ApiError(None, "this operator is not the leader")
+                    return await self.call_once(
+                        method, path, body, query=query, on_warning=on_warning
+                    )
+            except ApiError as error:
+                # After a 5xx a create may have gone through, and a pod must not be made twice.
+                is_safe = error.status == 429 or ((error.status or 0) >= 500 and method != "POST")
+                if delay is None or not is_safe:
+                    raise
+                await asyncio.sleep(max(delay, error.retry_after) * random.uniform(1, 1.5))
+        raise AssertionError
+
+    async def call_once(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        on_warning: Callable[[str], None] | None = None,
+    ) -> Json:
+        request = await self._api.param_serialize(
+            method,
+            path,
+            query_params=list((query or {}).items()),
+            header_params={
+                "Accept": "application/json, */*",
+                **(_MERGE if method == "PATCH" else {}),
+            },
+            body=body,
+            auth_settings=["BearerToken"],
+        )
+        try:
+            response = await self._api.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
+            data = await response.read()
+        except (aiohttp.ClientError, OSError, TimeoutError) as error:
+            health.api_errors.labels("none").inc()
+            raise ApiError(None, f"{method} {path}: {error!r}") from error
         if response.status >= 300:
             if response.status not in (404, 409):
                 health.api_errors.labels(response.status).inc()
-            raise ApiError(response.status, _message(data))
+            wait = response.headers.get("Retry-After", "")
+            raise ApiError(
+                response.status, _message(data), min(30, int(wait)) if wait.isdecimal() else 0
+            )
         if on_warning is not None:
             for header in response.headers.getall("Warning", []):
                 on_warning(re.sub(r'^\d+ \S+ "(.*)"$', r"\1", header).replace('\\"', '"'))

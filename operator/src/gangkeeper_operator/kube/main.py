@@ -1,20 +1,31 @@
 """`gangkeeper-operator`: the process in the chart's Deployment."""
 
 import asyncio
+import gc
 import json
 import logging
 import os
+import resource
+from collections.abc import Coroutine
+from typing import Any
 
+import uvloop
 from aiohttp import web
 from kubernetes.aio.client import ApiClient, Configuration
 from kubernetes.aio.config import load_incluster_config
 
 from gangkeeper_operator.kube import watches
+from gangkeeper_operator.kube.cache import Cache
 from gangkeeper_operator.kube.client import Client
-from gangkeeper_operator.kube.operator import Operator
+from gangkeeper_operator.kube.leader import Elector, Installation
+from gangkeeper_operator.kube.term import Term
+from gangkeeper_operator.metrics import health
+from gangkeeper_operator.metrics.exporter import Exporter
 from gangkeeper_operator.pods import sidecar
 
 _HEALTH_PORT = 9090
+
+log = logging.getLogger(__name__)
 
 
 def main() -> None:
@@ -22,48 +33,77 @@ def main() -> None:
     logging.basicConfig(level=level, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     if level == "INFO":
         logging.getLogger("kopf").setLevel(logging.WARNING)  # It would log each watch event.
+    own = Installation(*(os.environ[f"GANGKEEPER_{each}"] for each in ("NAME", "NAMESPACE", "POD")))
     settings = sidecar.Settings(
         image=os.environ["GANGKEEPER_SIDECAR_IMAGE"],
         pull_policy=os.environ["GANGKEEPER_SIDECAR_PULL_POLICY"],
-        operator_url=os.environ["GANGKEEPER_OPERATOR_URL"],
+        operator_url=f"wss://{own.host_name}:8080/agent",
         resources=json.loads(os.environ["GANGKEEPER_SIDECAR_RESOURCES"]),
     )
-    asyncio.run(_run(settings))
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # Every report outlives a young collection, and would soon bring on a full one.
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 50)
+    uvloop.run(_run(own, settings, os.environ.get("GANGKEEPER_NAMESPACES", "").split()))
 
 
-async def _run(settings: sidecar.Settings) -> None:
+async def _run(own: Installation, settings: sidecar.Settings, namespaces: list[str]) -> None:
     configuration = Configuration()
     load_incluster_config(configuration)
     async with ApiClient(configuration) as api:
-        operator = Operator(Client(api), settings)
-        health = await _serve_health(operator)
-        driving = asyncio.create_task(operator.run())
-        watching = asyncio.create_task(
-            watches.run(operator.cache, configuration.host, on_stop=driving.cancel)
+        client = Client(api)
+        cache, elector = Cache(client, namespaces), Elector(client, own)
+        client.may_write = elector.is_leading
+        health.leader.set_function(elector.is_leading)
+        exporter = Exporter(
+            lambda: filter(None, cache.jobs.values() if elector.is_leading() else ())
         )
-        # Either one ending ends the process: an operator that is half alive would go unnoticed.
-        await asyncio.wait([driving, watching], return_when=asyncio.FIRST_COMPLETED)
-        if not driving.cancelled():
-            driving.cancel()
-            watching.cancel()
-        await asyncio.wait([driving, watching])
-        await health.cleanup()
-        for task in (driving, watching):
-            if not task.cancelled():
-                task.result()
+
+        async def lead_when_possible() -> None:
+            while True:
+                await elector.win()
+                await _until_one_ends(
+                    elector.keep(), Term(client, cache, exporter, settings).run(own)
+                )
+                log.warning("no longer the leader")
+
+        stopped, server = asyncio.Event(), await _serve(exporter, elector)
+        # kopf takes seconds to stop, and decisions must not go on with nothing feeding the cache.
+        watching = asyncio.create_task(watches.run(cache, configuration.host, on_stop=stopped.set))
+        watching.add_done_callback(lambda _: stopped.set())
+        try:
+            await _until_one_ends(lead_when_possible(), health.measure_lag(), stopped.wait())
+        finally:
+            await elector.resign()
+        await watching
+        await server.cleanup()
 
 
-async def _serve_health(operator: Operator) -> web.AppRunner:
+async def _until_one_ends(*work: Coroutine[Any, Any, object]) -> None:
+    """An operator that is half alive would go unnoticed."""
+    tasks = list(map(asyncio.create_task, work))
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    for task in done:
+        task.result()
+
+
+async def _serve(exporter: Exporter, elector: Elector) -> web.AppRunner:
     async def live(_: web.Request) -> web.Response:
         return web.Response(text="ok")
 
     async def ready(_: web.Request) -> web.Response:
-        # It stays ready through an API outage, so that sidecars can still reach it.
-        return web.Response(text="ok") if operator.is_ready else web.Response(status=503)
+        # A standby is ready too, and either stays so through an API outage.
+        return web.Response(text="ok") if elector.has_seen_lease else web.Response(status=503)
 
     app = web.Application()
-    app.add_routes([web.get("/healthz", live), web.get("/readyz", ready)])
-    app.router.add_get("/metrics", operator.exporter.serve)
+    routes = {"/healthz": live, "/readyz": ready, "/metrics": exporter.serve}
+    app.add_routes(web.get(path, handler) for path, handler in routes.items())
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, port=_HEALTH_PORT).start()

@@ -55,6 +55,11 @@ class Store(Generic[T]):
             if uid not in listed and self._by_job[job_uid][uid].version <= list_version:
                 self.delete(uid)
 
+    def has(self, uid: str, version: int) -> bool:
+        """Whether that state of the object is no news."""
+        job_uid = self._job_of.get(uid)
+        return job_uid is not None and self._by_job[job_uid][uid].version >= version
+
     def get(self, uid: str) -> T | None:
         job_uid = self._job_of.get(uid)
         return None if job_uid is None else self._by_job[job_uid][uid].value

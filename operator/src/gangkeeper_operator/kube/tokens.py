@@ -36,6 +36,8 @@ class Tokens:
     async def authenticate(self, token: str) -> identity.Identity:
         try:
             namespace, name, uid = await self._verify(token)
+            if self._cache.namespaces and namespace not in self._cache.namespaces:
+                raise identity.NotAHostError("this operator does not serve the pod's namespace")
             known = self._cache.pods.get(uid)
             if known is None:
                 await self._look_up(namespace, name, uid)

@@ -51,11 +51,18 @@ async def run(cache: Cache, server: str, on_stop: Callable[[], object]) -> None:
         else:
             cache.see_pod(cast(Json, event["object"]))
 
-    @kopf.on.event("", "v1", "nodes", registry=registry)
     async def on_node(event: kopf.RawEvent, **_: Any) -> None:
         cache.see_node(cast(Json, event["object"]), deleted=event["type"] == "DELETED")
 
-    await kopf.operator(registry=registry, settings=_settings(), clusterwide=True, standalone=True)
+    if not cache.namespaces:  # No Role can grant nodes.
+        kopf.on.event("", "v1", "nodes", registry=registry)(on_node)
+    await kopf.operator(
+        registry=registry,
+        settings=_settings(),
+        clusterwide=not cache.namespaces,
+        namespaces=cache.namespaces,
+        standalone=True,
+    )
 
 
 def _settings() -> kopf.OperatorSettings:
@@ -64,7 +71,8 @@ def _settings() -> kopf.OperatorSettings:
     settings.posting.enabled = False
     # A handler's own `labels=` would filter only after fetching every pod in the cluster.
     settings.watching.label_selectors["", "v1", "pods"] = names.JOB_LABEL
-    settings.watching.chunk_size = 500
+    settings.watching.chunk_size = 100
+    settings.queueing.idle_timeout = 0.2  # Each object's worker holds its whole body until then.
     settings.watching.connect_timeout = 10
     settings.watching.server_timeout = 300
     settings.watching.client_timeout = 330

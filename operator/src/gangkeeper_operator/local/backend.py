@@ -30,6 +30,7 @@ class LocalBackend:
     def __init__(self, job: TrainingJob, directory: Path, evidence_dir: Path | None) -> None:
         self.stored = job
         self.hub_url = ""
+        self.sidecar_image: str | None = None
         self.on_change: Callable[[], None] = lambda: None
         self._directory = directory
         self._evidence_dir = evidence_dir
@@ -70,6 +71,9 @@ class LocalBackend:
     async def delete_pods(self, pods: Sequence[DeletePod]) -> None:
         for unwanted in pods:
             self._pods[unwanted.uid].delete(unwanted.grace_seconds)
+
+    async def mend_service(self, job: TrainingJob) -> None:
+        """Hosts on one machine need none."""
 
     async def delete_job(self, job: TrainingJob) -> None:
         self._is_closed = True

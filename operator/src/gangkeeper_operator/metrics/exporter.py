@@ -29,9 +29,8 @@ class Exporter:
         self._patterns: dict[tuple[str, str], str] = {}
 
     def observe(self, outcome: Outcome) -> None:
-        before, after = outcome.stored.status, outcome.status
-        uid = outcome.stored.metadata.uid
-        before = self._live.get(uid, (before,))[0]
+        before, after = outcome.job.status, outcome.status
+        uid = outcome.job.metadata.uid
         self._live[uid] = (after, outcome.hosts_connected)
         health.reconcile.observe(outcome.seconds)
         if before.incidents_by_reason != after.incidents_by_reason:

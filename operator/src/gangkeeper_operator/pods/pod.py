@@ -30,7 +30,10 @@ def build(
     if not spec.get("hostPID"):
         # So that work in the pod's other containers is seen.
         spec.setdefault("shareProcessNamespace", True)
-    spec["initContainers"] = [sidecar.container(settings, spec), *spec.get("initContainers", [])]
+    spec["initContainers"] = [
+        sidecar.container(settings, job.status.sidecar_image, spec),
+        *spec.get("initContainers", []),
+    ]
     spec["volumes"] = spec.get("volumes", []) + sidecar.volumes()
 
     trainer = next(each for each in spec["containers"] if each["name"] == job.spec.trainer.name)

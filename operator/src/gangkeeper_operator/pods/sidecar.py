@@ -26,18 +26,19 @@ class Settings:
 
     image: str = "gangkeeper:0.1.0"
     pull_policy: str = "IfNotPresent"
-    operator_url: str = "ws://gangkeeper.gangkeeper-system.svc:8080/agent"
+    operator_url: str = "wss://gangkeeper.gangkeeper-system.svc:8080/agent"
+    authority: str = ""  # The certificate that the operator's is checked against.
     resources: Json = field(default_factory=_default_resources)
 
 
-def container(settings: Settings, pod_spec: Json) -> Json:
+def container(settings: Settings, image: str | None, pod_spec: Json) -> Json:
     resources = copy.deepcopy(settings.resources)
     if _is_guaranteed(pod_spec) and "limits" in resources:
         # Anything less would cost the pod its QoS class, and the trainer its pinned CPUs.
         resources["requests"] = dict(resources["limits"])
     return {
         "name": names.SIDECAR,
-        "image": settings.image,
+        "image": image or settings.image,
         "imagePullPolicy": settings.pull_policy,
         "restartPolicy": "Always",
         "command": [_PROGRAM],
@@ -46,6 +47,7 @@ def container(settings: Settings, pod_spec: Json) -> Json:
         "env": [
             {"name": layout.SHARED_DIR, "value": SHARED_DIR},
             {"name": layout.OPERATOR_URL, "value": settings.operator_url},
+            {"name": layout.OPERATOR_AUTHORITY, "value": settings.authority},
             {"name": layout.TOKEN_FILE, "value": f"{_TOKEN_DIR}/token"},
         ],
         "resources": resources,

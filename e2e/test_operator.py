@@ -1,0 +1,100 @@
+"""Failover, upgrades, confinement, and jobs that must not hold up others."""
+
+import json
+
+import pytest
+
+from e2e import harness, jobs
+from e2e.counting import CountingJob
+from e2e.harness import paths
+from e2e.jobs import Job
+
+pytestmark = pytest.mark.alone
+
+LIGHT = ["python", "e2e/programs/light.py", "*:*:0"]
+RELEASE = (harness.RELEASE, f"--namespace={harness.OPERATOR_NAMESPACE}")
+
+
+def test_the_standby_takes_over_from_a_frozen_leader_which_does_nothing_when_it_thaws(
+    local_cluster, namespace
+):
+    cluster = local_cluster
+    job = CountingJob(cluster, namespace).start()
+    job.train_for(10)
+    first = jobs.leader(cluster)["metadata"]["name"]
+    node, pid = jobs.signal_leader(cluster, "STOP")
+    try:
+        job.hang()
+        assert job.recovers(1) == ["Stalled"]
+        assert jobs.leader(cluster)["metadata"]["name"] != first
+    finally:
+        cluster.run_on_node(node, "kill", "-CONT", pid)
+
+    def old_log():
+        return cluster.kubectl("logs", first, RELEASE[1]).stdout
+
+    cluster.wait_for(lambda: "no longer the leader" in old_log(), "it to step down")
+    assert f"{namespace}/job: Stalled" not in old_log()
+    assert job.ends_right()
+    assert job.status()["attempt"] == 1
+
+
+def test_an_upgrade_replaces_no_pod_and_the_job_keeps_its_sidecar_image(local_cluster, namespace):
+    cluster = local_cluster
+    job = CountingJob(cluster, namespace).start()
+    job.train_for(10)
+    before, pods = job.status(), [job.pod_name(0), job.pod_name(1)]
+    values = cluster.helm("get", "values", *RELEASE, "--output=json").stdout
+    image = before["sidecarImage"]
+    newer = {"image": {**json.loads(values)["image"], "tag": "newer"}}
+    tag = ("ctr", "--namespace=k8s.io", "images", "tag", "--force", image)
+    for node in cluster.nodes:
+        cluster.run_on_node(node, *tag, f"{newer['image']['repository']}:newer")
+
+    def upgrade(text):
+        cluster.helm("upgrade", *RELEASE, paths.CHART, "--values=-", "--wait", input=text)
+        cluster.wait_for(lambda: len(jobs.operator_pods(cluster)) == 2, "the old operators to go")
+
+    try:
+        upgrade(json.dumps(newer))
+        assert [job.pod_name(0), job.pod_name(1)] == pods
+        job.kubectl("delete", "pod", pods[1])
+        assert job.recovers(1) == ["Disrupted"]
+        assert job.pods(1)[0]["spec"]["initContainers"][0]["image"] == image
+        assert job.status()["startTime"] == before["startTime"]
+    finally:
+        upgrade(values)
+    assert job.ends_right()
+
+
+def test_a_job_whose_status_is_corrupt_or_whose_pods_are_refused_holds_up_no_other(
+    cluster, namespace, trainers
+):
+    corrupt = Job(cluster, namespace, "corrupt").apply(trainers.template(LIGHT), suspend=True)
+    corrupt.wait_until("Suspended")
+    nonsense = {"status": {"stage": "Stopping", "incidents": []}}
+    corrupt.kubectl(
+        "patch", "tj/corrupt", "--subresource=status", "--type=merge", "-p", json.dumps(nonsense)
+    )
+    template = trainers.template(LIGHT)
+    template["spec"]["serviceAccountName"] = "missing"
+    Job(cluster, namespace, "refused").apply(template, hosts=500)
+
+    Job(cluster, namespace).apply(trainers.template(LIGHT), hosts=1).wait_until("Succeeded", 60)
+
+    assert f"{namespace}/corrupt: a decision failed" in harness.operator_logs(cluster)
+
+
+def test_an_operator_with_roles_alone_serves_its_namespaces_and_no_others(
+    cluster, namespace, trainers
+):
+    values = json.loads(cluster.helm("get", "values", *RELEASE, "--output=json").stdout)
+    values |= {"namespaces": [namespace], "installClusterObjects": False, "replicas": 1}
+    confined = ("confined", f"--namespace={namespace}")
+    with jobs.operator_away(cluster), harness.temporary_namespace(cluster, "other") as elsewhere:
+        cluster.helm("install", *confined, paths.CHART, "--values=-", input=json.dumps(values))
+        ignored = Job(cluster, elsewhere).apply(trainers.template(LIGHT), hosts=1)
+        Job(cluster, namespace).apply(trainers.template(LIGHT), hosts=1).wait_until("Succeeded")
+        assert ignored.status() == {}
+        cluster.helm("uninstall", *confined)
+        ignored.kubectl("delete", "tj", "job", "--timeout=10s")
