@@ -799,6 +799,10 @@ spec:
                 description: The last value of the gangkeeper.dev/restart annotation that has been dealt
                   with.
                 type: string
+              sidecarImage:
+                description: The image of all the job's sidecars, for life, whatever the operator is upgraded
+                  to.
+                type: string
               shape:
                 description: A digest of the fields that the pods were made from.
                 type: string

@@ -1,3 +1,4 @@
+{{- if .Values.installClusterObjects }}
 # Generated from operator/src/gangkeeper_operator/api by `make generate`. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -801,6 +802,10 @@ spec:
                 description: The last value of the gangkeeper.dev/restart annotation that has been dealt
                   with.
                 type: string
+              sidecarImage:
+                description: The image of all the job's sidecars, for life, whatever the operator is upgraded
+                  to.
+                type: string
               shape:
                 description: A digest of the fields that the pods were made from.
                 type: string
@@ -1186,3 +1191,4 @@ spec:
             || c.command[2] == 'deepspeed.launcher.runner'))))
           message: 'spec.launch: PerProcess starts each rank itself, so `command` must be the training
             program and not a launcher such as torchrun; use `python train.py`, or launch: PerHost'
+{{- end }}
