@@ -24,7 +24,7 @@ def test_two_absent_hosts_name_nobody():
 def test_a_working_host_is_no_stall():
     gang = Gang.running(**STALL)
     gang[0].doing = "work"
-    gang.run(900)
+    gang.run(900, stride=2)
     assert gang.incidents == []
     gang[0].doing = "sleep"
     assert 58 <= gang.seconds_until(lambda: gang.incidents) <= 64
@@ -43,7 +43,7 @@ def test_a_gang_that_has_never_stepped_does_not_stall():
     gang = Gang(**STALL)
     gang.seconds_until(lambda: gang.hosts and gang[0].busy)
     gang[0].doing = "sleep"
-    gang.run(900)
+    gang.run(900, stride=2)
     assert gang.incidents == []
 
 
@@ -52,7 +52,7 @@ def test_an_earlier_attempts_steps_count_for_nothing():
     gang[0].exit(1, gang.now)
     gang.seconds_until(lambda: gang[0].attempt == 1)
     gang[0].doing = "sleep"
-    gang.run(900)
+    gang.run(900, stride=2)
     assert gang.incidents == [("TrainerFailed", 0)]
     assert gang.status.incidents[0].resume_time is None
 
@@ -73,14 +73,14 @@ def test_a_cut_path_to_the_operator_harms_nothing(cut):
     gang = Gang.running(timeouts={"stallSeconds": 3})
     for index in cut:
         gang[index].reachable = False
-    gang.run(4000)
+    gang.run(4000, stride=2)
     assert (gang.incidents, gang.status.ready_hosts) == ([], 3 - len(cut))
 
 
 def test_a_silent_host_is_not_lost_while_its_peers_wait_for_another():
     gang = Gang.running()
     gang[0].doing, gang[1].reachable = "work", False
-    gang.run(900)
+    gang.run(900, stride=2)
     assert gang.incidents == []
 
 

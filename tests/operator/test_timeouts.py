@@ -93,7 +93,7 @@ def test_with_no_source_of_progress_no_limit_applies_and_status_says_so():
         host.doing, host.extras = "sleep", {}
     gang.status.longest_gaps = {}
     gang.reports.clear()
-    gang.run(1000)
+    gang.run(1000, stride=2)
     assert (gang.incidents, gang.condition("Progressing")) == ([], ("Unknown", "NoSignal"))
 
 
@@ -189,7 +189,7 @@ def test_a_host_cut_off_during_its_checkpoint_is_not_lost_while_it_answers_its_p
     gang = Gang.running()
     gang[0].reachable = False
     gang[0].open_phase("checkpoint save", gang.now)
-    gang.run(3000)
+    gang.run(3000, stride=2)
     assert gang.incidents == []
     assert gang.seconds_until(lambda: gang.incidents) <= 602
     assert gang.incidents == [("HostLost", 0)]

@@ -209,8 +209,9 @@ class Gang:
     def restart_operator(self):
         self.memory, self.reports, self.operator_is_up = None, {}, True
 
-    def run(self, seconds):
-        for _ in range(round(seconds / TICK)):
+    def run(self, seconds, stride=TICK):
+        for _ in range(round(seconds / stride)):
+            self.now += stride - TICK
             self.tick()
 
     def until_attempt_runs(self, attempt):

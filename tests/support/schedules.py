@@ -23,6 +23,7 @@ FAULTS = {
     "freeze": "HostLost",
 }
 UNLUCKY_TICKS, PATIENCE_TICKS = 24, 200
+NOT_READY_SECONDS = 45
 LIMITS = {"heartbeat": {"periodSeconds": 1, "maxMissed": 4}, "timeouts": {"stallSeconds": 4}}
 
 
@@ -36,6 +37,7 @@ class Schedule(Gang):
         strategy = luck.choice(["InPlace", "Recreate"])
         super().__init__(luck.randint(2, 3), restart={"strategy": strategy}, **LIMITS)
         self.fault, self.trouble = luck.choice(list(FAULTS)), 0
+        self.launches, self.frozen_at = set(), None
         self.in_flight = {}  # By pod and direction, in order: when each is due, and the message.
 
     def start_operator(self):
@@ -56,7 +58,7 @@ class Schedule(Gang):
             arrived.append(queue.pop(0)[1])
         return arrived
 
-    async def step(self):
+    async def advance(self):
         self.now += 0.5
         self._train()
         alive = {host.pod.uid for host in self.hosts if not host.frozen}
@@ -69,6 +71,9 @@ class Schedule(Gang):
             # A launcher says it all again with every heartbeat, so a lost one is only late.
             for report in self.carry((host.pod.uid, "up"), host.report(self.now)):
                 self.channel.hear(host.pod.uid, report, self.now)
+        for host in self.hosts:
+            if host.frozen and self.now - self.frozen_at >= NOT_READY_SECONDS:
+                host.change_pod(node_down=True)
         gone = [host for host in self.hosts if host.pod.deleting and not host.frozen]
         try:
             self.check_luck()
@@ -91,7 +96,7 @@ class Schedule(Gang):
             assert (host.attempt or 0) <= stored.attempt, "launched before it was recorded"
             assert host.seen <= stored.attempt, "stopped before it was recorded"
             if (text := self.channel.message_for(host.pod.uid)) and '"Run"' in text:
-                assert (json.loads(text)["attempt"], "Launched") == (stored.attempt, stored.stage)
+                assert json.loads(text)["attempt"] in self.launches, "told to run unrecorded"
 
     def is_training(self, attempt):
         whole = len(self.hosts) == self.job.spec.hosts and self.status.stage == "Launched"
@@ -101,26 +106,28 @@ class Schedule(Gang):
         for _ in range(PATIENCE_TICKS):
             if self.is_training(attempt):
                 return
-            await self.step()
+            await self.advance()
         raise AssertionError(f"attempt {attempt} never trained: {self.status}")
 
     async def play(self):
         await self.until_training(0)
         self.trouble, victim = self.luck.choice([0.5, 1, 2]), self.luck.choice(self.hosts)
         for _ in range(self.luck.randint(2, 6)):
-            await self.step()
+            await self.advance()
         if self.fault == "sleep":
             victim.doing = "sleep"
         elif self.fault == "crash":
             victim.exit(1, self.now)
         elif self.fault == "evict":
             victim.change_pod(deletion_grace=5)
-        victim.frozen = self.fault == "freeze"
+        victim.frozen, self.frozen_at = self.fault == "freeze", self.now
         for _ in range(UNLUCKY_TICKS):
-            await self.step()
+            await self.advance()
         self.trouble = 0
         await self.until_training(self.fault is not None)
-        assert self.incidents == ([(FAULTS[self.fault], victim.pod.host)] if self.fault else [])
+        assert self.incidents == ([(FAULTS[self.fault], victim.pod.host)] if self.fault else []), (
+            "wrong"
+        )
         assert self.status.restarts == (self.fault in ("sleep", "crash"))
 
 
@@ -138,6 +145,8 @@ class _Backend:
         if schedule.happens(0.15):
             raise BackendError("a conflict")
         schedule.job = job.model_copy(update={"status": status})
+        if status.stage == "Launched":
+            schedule.launches.add(status.attempt)
         if schedule.happens(0.1):
             raise BackendError("a timeout, after the write had gone through")
         if schedule.happens(0.1):

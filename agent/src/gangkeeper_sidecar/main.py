@@ -1,4 +1,4 @@
-"""`gangkeeper-sidecar` relays until it is told to stop. `gangkeeper-sidecar install` installs."""
+"""`gangkeeper-sidecar` relays until it is told to stop. It can also `install` and `await NAME`."""
 
 import os
 import sys
@@ -8,16 +8,22 @@ from gangkeeper import layout
 
 
 def main() -> None:
-    shared = Path(os.environ[layout.SHARED_DIR])
-    # Each mode imports only its own part: the trainer's start waits for `install`.
+    # Each mode imports only its own part: the trainer's start waits for the first two.
     if sys.argv[1:] == ["install"]:
         from gangkeeper_sidecar import install
 
-        install.install(shared)
+        install.install(Path(os.environ[layout.SHARED_DIR]))
+    elif sys.argv[1:2] == ["await"]:
+        import asyncio
+
+        from gangkeeper_sidecar import names
+
+        asyncio.run(names.wait_for({sys.argv[2]: None}, patience_seconds=300))
     else:
         from gangkeeper_sidecar import relay
 
-        relay.run(shared, os.environ[layout.OPERATOR_URL], Path(os.environ[layout.TOKEN_FILE]))
+        shared, token = (Path(os.environ[each]) for each in (layout.SHARED_DIR, layout.TOKEN_FILE))
+        relay.run(shared, os.environ[layout.OPERATOR_URL], token)
 
 
 if __name__ == "__main__":

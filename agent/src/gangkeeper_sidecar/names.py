@@ -12,9 +12,12 @@ _RETRY_SECONDS = 0.25
 log = logging.getLogger("gangkeeper")
 
 
-async def wait_for(addresses: Mapping[str, str]) -> None:
+async def wait_for(
+    addresses: Mapping[str, str | None], patience_seconds: float = _PATIENCE_SECONDS
+) -> None:
+    """None stands for any address."""
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(patience_seconds):
             for name, address in addresses.items():
                 while not await _resolves_to(name, address):
                     await asyncio.sleep(_RETRY_SECONDS)
@@ -22,8 +25,8 @@ async def wait_for(addresses: Mapping[str, str]) -> None:
         log.warning("launching although DNS does not yet agree with %s", addresses)
 
 
-async def _resolves_to(name: str, address: str) -> bool:
+async def _resolves_to(name: str, address: str | None) -> bool:
     with contextlib.suppress(OSError):
         answers = await asyncio.get_running_loop().getaddrinfo(name, None)
-        return any(each[4][0] == address for each in answers)
+        return any(address in (None, each[4][0]) for each in answers)
     return False

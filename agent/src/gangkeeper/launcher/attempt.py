@@ -56,9 +56,10 @@ class Attempt:
     @property
     def has_settled(self) -> bool:
         progress = self._progress
-        if progress.expects_steps or progress.stepped_at:
-            return progress.stepped_at > 0
-        return time.monotonic() - progress.started_at > _SETTLING_SECONDS
+        if progress.stepped_at and not 0 < len(self.ranks.true) < len(self.copies):
+            return True
+        is_old = time.monotonic() - progress.started_at > _SETTLING_SECONDS
+        return is_old and (progress.stepped_at > 0 or not progress.expects_steps)
 
     @property
     def own_exit_code(self) -> int | None:

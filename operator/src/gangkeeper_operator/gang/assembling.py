@@ -69,7 +69,8 @@ def is_ready(turn: Turn, host: Host) -> bool:
         return False
     if not pod.wrapped:
         return pod.trainer_started
-    if pod.address is None or not host.heard:
+    # One that a kubelet runs is about to get an address, which the launch may need.
+    if (pod.address is None and pod.scheduled) or not host.heard:
         return False
     if launcher is None:
         return host.no_python

@@ -46,6 +46,10 @@ def build(
         _declare_ports(spec, trainer, job.spec.port)
     if wrap:
         _wrap(spec, trainer)
+    elif host:
+        spec["initContainers"].append(
+            sidecar.waiting_for(job.host_name(0), spec["initContainers"][0])
+        )
 
     about = metadata.of_pod(job, host, f"{hostname}-{suffix}")
     about["annotations"][names.WRAPPED_ANNOTATION] = str(wrap).lower()

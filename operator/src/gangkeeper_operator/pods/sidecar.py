@@ -67,6 +67,18 @@ def container(settings: Settings, image: str | None, pod_spec: Json) -> Json:
     }
 
 
+def waiting_for(host_name: str, sidecar: Json) -> Json:
+    """With no launcher to hold the trainer back, this does, until host 0 can be looked up."""
+    alike = {
+        key: sidecar[key] for key in ("image", "imagePullPolicy", "resources", "securityContext")
+    }
+    return {
+        "name": f"{names.SIDECAR}-dns",
+        "command": [_PROGRAM, "await", host_name],
+        **copy.deepcopy(alike),
+    }
+
+
 def volumes() -> list[Json]:
     token = {"path": "token", "audience": names.TOKEN_AUDIENCE, "expirationSeconds": 86400}
     return [
