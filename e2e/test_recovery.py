@@ -1,8 +1,10 @@
 """Real DDP training survives faults, and ends on the weights of a run without Gangkeeper."""
 
+import re
+
 import pytest
 
-from e2e import demo, harness, jobs
+from e2e import demo, harness, jobs, prometheus
 from e2e.jobs import EXAMPLE, Job, condition, final_weights
 
 pytestmark = pytest.mark.alone
@@ -114,8 +116,11 @@ def test_a_frozen_node_is_left_before_kubernetes_notices_and_does_no_harm_when_i
     assert final_weights(job.logs(0)) == undisturbed_weights
 
 
-def test_a_healthy_job_outlives_its_operator(cluster, namespace, trainers, undisturbed_weights):
-    template = trainers.template([*EXAMPLE, *PRIVATE, "--read-seconds=0.1"])
+def test_a_healthy_job_outlives_its_operator(
+    local_cluster, namespace, trainers, undisturbed_weights
+):
+    cluster = local_cluster
+    template = trainers.template([*EXAMPLE, *PRIVATE, "--read-seconds=0.15"])
     # Limits far shorter than the operator's absence.
     job = Job(cluster, namespace).apply(
         template, timeouts={"stallSeconds": 3}, heartbeat={"periodSeconds": 1, "maxMissed": 3}
@@ -125,7 +130,13 @@ def test_a_healthy_job_outlives_its_operator(cluster, namespace, trainers, undis
     with jobs.operator_away(cluster):
         job.wait_for_log(0, "step 125 ")
 
-    job.wait(lambda status: 125 <= status["step"] < STEPS, "the new operator to see it running")
+    def step_seen():
+        text = prometheus.fetch(
+            cluster, f"http://{jobs.leader(cluster)['status']['podIP']}:9090/metrics"
+        )
+        return int(re.findall(rf'_step{{.*"{namespace}"}} (\d+)', text)[0])
+
+    cluster.wait_for(lambda: 125 <= step_seen() < STEPS, "the new operator to see it running")
     status = job.wait_until("Succeeded")
     assert (status["attempt"], status["incidents"]) == (0, [])
     assert final_weights(job.logs(0)) == undisturbed_weights

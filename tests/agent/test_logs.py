@@ -96,3 +96,18 @@ while not os.path.exists("next"): time.sleep(0.01)
     (host.shared / "next").touch()
     run = host.run_report(lambda run: run["renewed"])
     assert (run["stepAge"], run["endAge"], run["failure"]) == (None, None, None)
+
+
+def test_a_save_inside_a_logged_phase_is_counted_once(launch):
+    program = """
+import gangkeeper, time
+print("begin")
+with gangkeeper.phase("checkpoint save"): time.sleep(1)
+print("end")
+"""
+    host = launch(*PYTHON, program)
+    host.desire(
+        0, progress={"phases": [{"name": "a", "startPattern": "begin", "endPattern": "end"}]}
+    )
+    spent = host.run_report(lambda run: run["exitCode"] == 0)["spent"]
+    assert spent.get("phases", 0) < spent["checkpointSave"] * 0.75

@@ -63,9 +63,12 @@ def test_steps_come_from_torch_xlas_sync(run, xla):
     program = """
 import time, torch, torch_xla, torch_xla.runtime
 print("device", torch_xla.runtime.device_type())
-weight = torch.ones(4, device="xla")
-for _ in range(12):
-    weight = weight * 0.5
+weight = torch.nn.Parameter(torch.ones(4, device="xla"))
+optimizer = torch.optim.SGD([weight], lr=0.1)
+for step in range(12):
+    weight.sum().backward()
+    optimizer.step()
+    time.sleep(4 if step == 0 else 0)  # As if this sync had a long compile to wait for.
     torch_xla.sync()
 time.sleep(999)
 """

@@ -175,3 +175,20 @@ def test_precompile_has_only_its_own_deadline_and_an_eviction_does_not_fail_it()
     gang[1].doing = "sleep"
     assert 59 <= gang.seconds_until(lambda: gang.status.state == "Failed") <= 63
     assert (gang.condition("Failed")[1], gang.status.step) == ("PrecompileFailed", None)
+
+
+@pytest.mark.parametrize("cause", ["avoidNodes", "notice", "lost in assembly"])
+def test_a_slice_leaves_the_whole_pool_of_a_node_that_it_cannot_use(cause):
+    gang = Gang(hosts=4, tpu=TWO_SLICES)
+    gang.run(0.5 if cause == "lost in assembly" else 10)
+    for host in gang.hosts:
+        host.change_pod(node_pool=f"pool-{host.pod.host // 2}")
+    gang[3].frozen = cause == "lost in assembly"
+    if cause == "notice":
+        gang[3].change_pod(disruption="its node is about to be terminated")
+    elif cause == "avoidNodes":
+        gang.edit(avoidNodes=["node-3"])
+        gang.annotate("restart", "now")
+    gang.run(45)
+    assert (gang.status.state, gang.status.avoided_node_pools) == ("Running", ["pool-1"])
+    assert [gang[index].pod.node_pool for index in range(4)] == ["pool-0", "pool-0", None, None]

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from gangkeeper_operator.api.base import seconds_of
 from gangkeeper_operator.metrics import series
 from gangkeeper_operator.metrics.exporter import Exporter
-from tests.support.gang import Gang
+from tests.support.gang import UNSCHEDULABLE, Gang
 
 LIMITS = {
     "timeouts": {"stallSeconds": 40},
@@ -157,3 +157,33 @@ def test_the_contracts_series_are_served_with_the_jobs_labels():
     assert (found["hosts", *job], found["step", *job]) == (3, gang.status.step)
     assert 0.5 < found["goodput_ratio", "3600", *job] < 1
     assert found["gangkeeper_node_blamed_jobs", "node-1"] == 1
+
+
+def test_a_rollback_waits_for_step_numbers_that_come_later_than_the_first_step():
+    gang = Gang.running(**LIMITS)
+    gang.run(100)
+    gang[0].exit(1, gang.now)
+    gang.seconds_until(lambda: gang[0].attempt == 1)
+    for is_count in (True, False):
+        for host in gang.hosts:
+            host.extras["step_is_count"] = is_count
+        gang.run(10)
+    assert gang.status.goodput.badput_seconds.get("lostSteps", 0) == near(0)
+
+
+def test_a_window_is_not_charged_for_lost_steps_from_before_it():
+    gang = Gang.running(goodput={"windowsSeconds": [30]}, **LIMITS)
+    gang.run(200)
+    gang[0].exit(1, gang.now)
+    gang.seconds_until(lambda: gang.status.attempt)
+    gang.step = 0
+    gang.run(26)
+    assert gang.status.goodput.windows[0].percent == pytest.approx(80, abs=7)
+
+
+def test_a_job_in_a_queue_is_not_said_to_be_stuck():
+    gang = Gang.running()
+    gang.new_pod = {**UNSCHEDULABLE, "queued": True}
+    gang[0].change_pod(deletion_grace=30)
+    gang.run(20)
+    assert (gang.status.state, gang.condition("Progressing")[0]) == ("Queued", "Unknown")

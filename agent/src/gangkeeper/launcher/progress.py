@@ -35,7 +35,8 @@ class Progress:
         self._formats, self._formats_since = KnownFormats(), launched_at
         self._patterns = Patterns({})
         self._pace = Pace()
-        self._first_stepped_at = 0.0
+        self._first_stepped_at = self._logged_alone = 0.0
+        self._last_spent = (0.0, 0.0)
 
     def configure(self, settings: dict[str, Any]) -> None:
         if settings != self._patterns.settings:
@@ -156,13 +157,20 @@ class Progress:
     def _spent(self, now: float) -> dict[str, float]:
         """Seconds in each kind of phase, by the rank that has spent the most."""
         logged = min((at for _, at, _ in self._patterns.open_phases.values()), default=now)
-        totals = {"phases": self._patterns.spent + now - logged}
+        totals: dict[str, float] = {}
         for rank in self._ranks.probed:
             spent = dict(rank.facts.get("spent", {}))
             if spending := rank.facts.get("spending"):
                 cause, since = spending
                 spent[cause] = spent.get(cause, 0) + min(now, rank.ended_at) - since
             totals.update({k: max(v, totals.get(k, 0)) for k, v in spent.items()})
+        # A save inside a phase that the log announces must not count twice.
+        probed, logged = sum(totals.values()), self._patterns.spent + now - logged
+        self._logged_alone += max(
+            0, (logged - self._last_spent[1]) - (probed - self._last_spent[0])
+        )
+        self._last_spent = (probed, logged)
+        totals["phases"] = totals.get("phases", 0) + self._logged_alone
         return {cause: round(seconds, 3) for cause, seconds in totals.items() if seconds > 0}
 
     def _loss(self) -> float | None:

@@ -135,7 +135,7 @@ def _hook_optimizer_steps(optimizers: Any) -> None:
 
 def _record_step(optimizer: Any) -> None:
     this = rank.claim()
-    if this is None or (not this.cells[slot.STEPS] and _is_dummy_step()):
+    if this is None or (not this.cells[slot.STEPS] and (_is_dummy_step() or _is_lazy(optimizer))):
         return
     # Adam and its kin keep the step number, through checkpoints too. Reading it from an
     # accelerator would wait for the device.
@@ -145,6 +145,20 @@ def _record_step(optimizer: Any) -> None:
         this.step(number)
     except Exception:
         this.step()
+
+
+def _is_lazy(optimizer: Any) -> bool:
+    """On XLA a step is only traced. The first two are compiled at the syncs that follow them."""
+    with contextlib.suppress(Exception):
+        if optimizer.param_groups[0]["params"][0].device.type == "xla" and "XLA steps" in _tried:
+            _Syncs.count *= _Syncs.traced > 0  # Those of setting up don't count.
+            _Syncs.traced += 1
+            return _Syncs.traced <= 2
+    return False
+
+
+class _Syncs:
+    count = traced = 0
 
 
 def _is_dummy_step() -> bool:
@@ -167,13 +181,13 @@ def _hook_graph_replays(graphs: Any) -> None:
 
 
 def _hook_xla_steps(xla: Any) -> None:
-    syncs, steps_seen = 0, 0.0
+    steps_seen = 0.0
 
     def sync(*_: Any, **__: Any) -> None:
-        nonlocal syncs, steps_seen
-        syncs += 1
+        nonlocal steps_seen
+        _Syncs.count += 1
         # Setting up takes one or two, before a first compile that may be long.
-        if syncs > 2 and (this := rank.claim()) is not None:
+        if _Syncs.count > 2 and (this := rank.claim()) is not None:
             if this.cells[slot.STEPS] == steps_seen:  # Else an optimizer has counted it.
                 this.step()
             steps_seen = this.cells[slot.STEPS]

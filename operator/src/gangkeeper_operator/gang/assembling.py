@@ -90,6 +90,9 @@ def _replace(turn: Turn, host: Host, pod: Pod) -> bool:
     if was_ended and turn.is_new(("ended", pod.uid)):
         message = f"{host.title} was sent SIGTERM while it waited for the gang; replacing its pod"
         turn.announce("PodReplaced", message, warning=True)
+    is_unwelcome = pod.disruption or pod.node in (turn.spec.avoid_nodes or ())
+    if turn.spec.hosts_per_slice > 1 and pod.node and is_unwelcome and not pod.deleting:
+        turn.avoid(pod.node)  # And its pool, in which the new slice would never be whole.
     if pod.rejection and pod.node and not pod.deleting:
         if turn.held_for(("rejected", pod.uid)) < _REJECTION_SECONDS:
             return True
@@ -163,6 +166,13 @@ def _timeout(turn: Turn) -> faults.Fault | None:
     message = (
         f"{holders} of {len(turn.hosts)} hosts have held nodes for {limit} s, and are released"
     )
+    size = turn.spec.hosts_per_slice
+    for first in range(0, len(turn.hosts), size) if size > 1 else ():
+        placed = [
+            host.pod.node for host in turn.hosts[first : first + size] if host.pod and host.pod.node
+        ]
+        if 0 < len(placed) < size:
+            turn.avoid(placed[0])
     return faults.Fault("AssemblyTimeout", f"{message}: {describe_wait(turn)[1]}")
 
 

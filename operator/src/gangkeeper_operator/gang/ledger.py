@@ -12,6 +12,7 @@ from gangkeeper_operator.gang.turn import Turn
 
 PRODUCTIVE, APART = "productive", ("queued", "suspended")
 _STEP_ALLOWANCE = 3  # A step that takes this many times as long as others is not just a step.
+_NUMBER_SECONDS = 600
 _BRISK = ("TrainerFailed", "Disrupted", "Requested")
 
 
@@ -23,6 +24,11 @@ def advance(turn: Turn, last: Ledger | None) -> tuple[Ledger, str]:
         ledger = last.model_copy(update={"seconds": dict(last.seconds), "spent": dict(last.spent)})
     if before.launch_time is None or before.stage == "Suspended" or before.precompiling:
         ledger.spent = {}
+        # A suspension's last checkpoint.
+        if before.stage == "Suspended" and any(
+            host.run and _saved_last(host.run) for host in turn.hosts
+        ):
+            ledger.unsaved = 0
         account = _waiting_account(before, turn)
         _enter(ledger, account, turn.now)
         return ledger, account
@@ -54,6 +60,10 @@ def advance(turn: Turn, last: Ledger | None) -> tuple[Ledger, str]:
     else:
         _enter(ledger, account, turn.now, spent)
     return ledger, account
+
+
+def _saved_last(run: Run) -> bool:
+    return run.save_age is not None and run.save_age <= (run.step_age or 0)
 
 
 def _waiting_account(status: Status, turn: Turn) -> str:
@@ -94,6 +104,12 @@ def _enter_steps(
 ) -> None:
     number = None if run.step_is_count else run.step
     if ledger.attempt != run.attempt:
+        if (
+            number is None
+            and ledger.step is not None
+            and (run.first_step_age or 0) < _NUMBER_SECONDS
+        ):
+            return  # The last attempt had numbers, and the log may yet show this one's.
         _enter(ledger, "startup", host.time_of(run.first_step_age) or 0, spent)
         _roll_back(ledger, None if run.step_is_count else run.first_step)
         ledger.attempt, ledger.step = run.attempt, None if run.step_is_count else run.first_step
@@ -117,6 +133,9 @@ def _roll_back(ledger: Ledger, first_step: int | None) -> None:
     lost, ledger.unsaved = min(lost, productive), 0
     if lost:
         ledger.seconds[PRODUCTIVE] -= lost
+        ledger.history = [
+            [at, min(then, productive - lost), all_] for at, then, all_ in ledger.history
+        ]
         ledger.seconds["lostSteps"] = ledger.seconds.get("lostSteps", 0) + lost
 
 

@@ -28,6 +28,8 @@ def is_misplaced(turn: Turn, pod: Pod) -> bool:
             turn.announce("AvoidanceLifted", f"no other node fits; trying these again: {nodes}")
             turn.status.avoided_nodes, turn.status.avoided_node_pools = [], []
     avoided = turn.job.model_copy(update={"status": turn.status}).nodes_to_avoid
+    if pod.node_pool in turn.status.avoided_node_pools:
+        return True
     return pod.node in avoided or (not pod.scheduled and not pod.avoids.issubset(avoided))
 
 

@@ -28,7 +28,8 @@ def judge(turn: Turn, fault: Fault, attempt: int) -> tuple[Action, str | None]:
     """The action and, with Fail, the reason that the job fails for."""
     restart = turn.spec.restart
     is_free = fault.reason in (*_NOT_THE_JOBS_DOING, "HostLost")
-    if turn.status.precompiling and not is_free:
+    # Once it has succeeded, a failure of a later one is as likely to pass as any other.
+    if turn.status.precompiling and turn.status.precompiled_attempt is None and not is_free:
         return "Fail", "PrecompileFailed"
     action = rule_for(turn, fault) or ("RestartUncounted" if is_free else "Restart")
     if action == "Fail":

@@ -35,7 +35,9 @@ def update(turn: Turn, hosts: Sequence[Host], signs: Signs | None, clocks: Seque
 
 
 def awaiting_first_step(turn: Turn) -> None:
-    _set(turn, None, "NoStepYet", f"attempt {turn.status.attempt} has yet to take a step")
+    # A start may be long, but not one that follows a start that got nowhere.
+    holds = False if turn.status.restarts_without_progress else None
+    _set(turn, holds, "NoStepYet", f"attempt {turn.status.attempt} has yet to take a step")
 
 
 def not_running(turn: Turn) -> None:
@@ -44,6 +46,8 @@ def not_running(turn: Turn) -> None:
         _set(turn, False, status.state, "the job has ended")
     elif status.stage == "Suspended":
         _set(turn, None, "Suspended", "the job is suspended")
+    elif any(pod.queued for pod in turn.pods):
+        _set(turn, None, "Queued", "the job is in a queue")
     elif status.incidents and status.incidents[-1].resume_time is None:
         _set(turn, False, "Interrupted", status.incidents[-1].message)
     else:

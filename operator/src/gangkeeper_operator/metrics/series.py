@@ -23,7 +23,7 @@ FAMILIES = {
         None,
     ),
     "instrumented": (
-        "The Instrumented condition, where it is known and the job has not ended.",
+        "0 if the Instrumented condition is False, or the job shows no steps.",
         None,
     ),
     "step_time_seconds": ("How long a step takes: typical, or current.", "kind"),
@@ -54,7 +54,9 @@ def samples(job: TrainingJob, live: Status, connected: int) -> Iterator[tuple[st
         yield "last_progress_timestamp_seconds", "", seconds_of(live.last_progress_time)
     for each in live.conditions if live.stage not in ("Suspended", "Finished") else ():
         if each.type in ("Progressing", "Instrumented") and each.status != "Unknown":
-            yield each.type.lower(), "", each.status == "True"
+            progressing = live.condition("Progressing")
+            is_blind = progressing is not None and progressing.reason == "NoSignal"
+            yield each.type.lower(), "", each.status == "True" and not is_blind
     if live.step_time:
         yield "step_time_seconds", "typical", live.step_time.typical_seconds
         yield "step_time_seconds", "current", live.step_time.current_seconds
