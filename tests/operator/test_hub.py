@@ -9,7 +9,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from gangkeeper_operator.api.job import TrainingJob
-from gangkeeper_operator.api.protocol import Desired
+from gangkeeper_operator.api.protocol import Desired, Report
 from gangkeeper_operator.api.status import Status
 from gangkeeper_operator.driver import clock, recording
 from gangkeeper_operator.driver.backend import BackendError
@@ -17,6 +17,7 @@ from gangkeeper_operator.driver.loop import Driver
 from gangkeeper_operator.gang.observations import Pod
 from gangkeeper_operator.hub import gate
 from gangkeeper_operator.hub.certificates import Authority
+from gangkeeper_operator.hub.channel import Channel
 from gangkeeper_operator.hub.identity import Identity
 from gangkeeper_operator.hub.server import Hub
 from tests.support.manifests import manifest
@@ -192,3 +193,17 @@ async def test_tls_needs_our_authority_and_a_renewal_keeps_connections_open():
         channel.publish(RUN, frozenset({"a"}))
         assert json.loads(await before.recv())["mode"] == "Run"
     await hub.stop()
+
+
+@pytest.mark.parametrize(
+    ("heard_at", "step_age", "is_stepping"),
+    [(9, 1, True), (6, 1, False), (9, 3, False), (9, None, False)],
+)
+def test_only_a_gang_that_is_heard_and_steps_is_spared_a_decision(heard_at, step_age, is_stepping):
+    channel = Channel(lambda: None)
+    channel.publish(RUN, frozenset("ab"))
+    for pod, age, time in (("a", step_age, 10), ("b", None, heard_at)):
+        assert not channel.is_stepping(10, period=2)
+        run = {"attempt": 4, "step_age": age}
+        channel.hear(pod, Report(launcher={"seen": 4, "busy": True, "run": run}), time)
+    assert channel.is_stepping(10, period=2) == is_stepping

@@ -233,7 +233,8 @@ class Gang:
             return
         alive = {host.pod.uid for host in self.hosts if not host.frozen}
         for host in self.hosts:
-            if host.reachable and not host.frozen and host.pod.wrapped and not host.pod.ended:
+            is_up = host.pod.scheduled and host.pod.wrapped and not host.pod.ended
+            if is_up and host.reachable and not host.frozen:
                 if self.orders and host.pod.uid in self.orders.members:
                     host.obey(self.orders, self.now, self.status.precompiling)
                     is_witness = host.pod.host in self.orders.witnesses

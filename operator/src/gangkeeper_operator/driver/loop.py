@@ -6,6 +6,7 @@ import logging
 import math
 import random
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from gangkeeper_operator.api.base import printable
@@ -24,7 +25,7 @@ from gangkeeper_operator.gang.actions import (
     StoreEvidence,
 )
 from gangkeeper_operator.gang.decide import Decision, decide
-from gangkeeper_operator.gang.memory import Memory
+from gangkeeper_operator.gang.memory import Memory, recall
 from gangkeeper_operator.gang.observations import Observations, Refusal
 from gangkeeper_operator.hub.channel import Channel
 from gangkeeper_operator.hub.server import Hub
@@ -35,6 +36,7 @@ _IDLE_TICK_SECONDS = 1
 _DECIDING_SHARE = 0.2
 _MAX_RETRY_SECONDS = 10
 _EVIDENCE_SECONDS = 2
+_SETTLED_SECONDS, _LONGEST_REST_SECONDS = 30, 8
 
 log = logging.getLogger(__name__)
 
@@ -87,10 +89,28 @@ class Driver:
                     continue
                 failures = 0
                 await asyncio.sleep(self._deciding_seconds * (1 / _DECIDING_SHARE - 1))
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._woken.wait(), self._tick_seconds)
+                await self._rest(job, channel)
         finally:
             self._hub.close_channel(self._job_uid)
+
+    async def _rest(self, job: TrainingJob, channel: Channel) -> None:
+        """While a settled gang keeps stepping, a glance at its reports does for a decision."""
+        began, heartbeat = clock.now(), job.spec.heartbeat
+        is_settled = (
+            job.status.stage == "Launched" and began - self._committed_at > _SETTLED_SECONDS
+        )
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._woken.wait(), self._tick_seconds)
+                return
+            now = clock.now()
+            if not is_settled or now - began > _LONGEST_REST_SECONDS:
+                return
+            if not channel.is_stepping(now, heartbeat.period_seconds):
+                return
+            self._memory = replace(
+                recall(self._memory, now, heartbeat.silence_seconds), last_decision=now
+            )
 
     def _is_over(self, job: TrainingJob) -> bool:
         if job.status.stage != "Finished" or job.spec.ttl_seconds_after_finished is not None:

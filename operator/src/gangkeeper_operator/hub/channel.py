@@ -28,6 +28,16 @@ class Channel:
         if last is None or _news(last.report) != _news(report):
             self._wake()
 
+    def is_stepping(self, now: float, period: float) -> bool:
+        """Whether every member has reported within a heartbeat or so, and one of them a step."""
+        heard, lately = self.reports.values(), now - 1.5 * period
+        if len(heard) < len(self._members) or any(
+            each.time - each.report.launcher_age < lately for each in heard
+        ):
+            return False
+        runs = (each.report.launcher.run for each in heard if each.report.launcher)
+        return any(run and run.step_age is not None and run.step_age < period for run in runs)
+
     def publish(self, desired: Desired, members: frozenset[str]) -> None:
         text = desired.model_dump_json()
         if (text, members) == (self._text, self._members):

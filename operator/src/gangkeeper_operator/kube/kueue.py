@@ -7,13 +7,15 @@ replacement for one too many. A failed pod of a live job is left to it: that kee
 import asyncio
 import logging
 
-from gangkeeper_operator.api.base import Json
+from gangkeeper_operator.api.base import Json, seconds_of
+from gangkeeper_operator.driver import clock
 from gangkeeper_operator.kube.cache import Cache, KnownPod
 from gangkeeper_operator.kube.client import ApiError, Client
 from gangkeeper_operator.kube.projection import KUEUE_FINALIZER
 from gangkeeper_operator.pods.queues import KUEUE
 
 _PERIOD_SECONDS = 0.5
+_STALE_SECONDS = 600
 _LAST_TRY = f"{KUEUE}/retriable-in-group"
 
 log = logging.getLogger(__name__)
@@ -33,7 +35,11 @@ async def run(client: Client, cache: Cache) -> None:
 def _change(cache: Cache, known: KnownPod, metadata: Json) -> Json | None:
     job, pod = cache.jobs.get(known.job_uid), known.pod
     stage = job.status.stage if job else "Finished"
-    if pod.is_over and (pod.counted_by_queue or stage in ("Suspended", "Finished")):
+    # No replacement can come in a namespace that is being deleted, and the job goes only after it.
+    is_stale = (
+        pod.is_over and clock.now() - seconds_of(metadata["deletionTimestamp"]) > _STALE_SECONDS
+    )
+    if pod.is_over and (pod.counted_by_queue or is_stale or stage in ("Suspended", "Finished")):
         return {"finalizers": [each for each in metadata["finalizers"] if each != KUEUE_FINALIZER]}
     if stage == "Finished" and (metadata.get("annotations") or {}).get(_LAST_TRY) != "false":
         return {"annotations": {_LAST_TRY: "false"}}  # Or a failed group holds its quota.
