@@ -58,7 +58,7 @@ def test_the_api_server_is_away_for_a_minute_and_every_watch_lists_again(cluster
 
 def test_the_operator_is_cut_off_from_every_agent(cluster, one_fault):
     healthy, faulty = one_fault
-    rule = ("FORWARD", "--protocol=tcp", "--destination-port=8080", "--jump=DROP")
+    rule = ("FORWARD", "--protocol", "tcp", "--dport", "8080", "--jump", "DROP")
     for node in cluster.nodes:
         cluster.run_on_node(node, "iptables", "--wait", "--insert", *rule)
     try:

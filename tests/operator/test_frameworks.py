@@ -184,6 +184,7 @@ def test_a_slice_leaves_the_whole_pool_of_a_node_that_it_cannot_use(cause):
     for host in gang.hosts:
         host.change_pod(node_pool=f"pool-{host.pod.host // 2}")
     gang[3].frozen = cause == "lost in assembly"
+    gang[3].change_pod(node_down=gang[3].frozen)
     if cause == "notice":
         gang[3].change_pod(disruption="its node is about to be terminated")
     elif cause == "avoidNodes":

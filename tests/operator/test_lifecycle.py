@@ -173,6 +173,9 @@ def test_a_host_that_dies_during_assembly_is_replaced_for_free():
     gang = Gang()
     gang.tick()
     gang[0].frozen = True
+    gang.run(100)
+    assert gang.deletions == []  # It has never been heard, so its route to us may only be late.
+    gang[0].change_pod(node_down=True)
     gang.until_attempt_runs(0)
     assert (gang.deletions, gang.incidents) == ([("pod-0-0", 0)], [])
 

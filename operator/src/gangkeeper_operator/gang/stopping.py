@@ -90,14 +90,15 @@ def _better_account(turn: Turn) -> Fault | None:
     unfinished = turn.unfinished()
     if fault := faults.disruption([host for host in unfinished if _left_by_itself(turn, host)]):
         return fault
-    if incident.reason == "HostLost":
+    # Any other fault was judged with its hosts in sight, so a later silence explains nothing.
+    if incident.reason != "TrainerFailed":
         return None
     for host in unfinished:
         reported_failure = host.run is not None and host.run.failure is not None
         if turn.is_lost(host) and not has_stopped(turn, host) and not reported_failure:
             return silence.lost(host, "the attempt broke without it")
     # An unwrapped pod that we delete, or that has gone, would give a worse account.
-    if incident.reason == "TrainerFailed" and turn.wrapped and turn.deleted == frozenset():
+    if turn.wrapped and turn.deleted == frozenset():
         return unexplained or faults.failure(unfinished, wrapped=True)
     return None
 

@@ -81,8 +81,11 @@ class Turn:
         return [host for host in self.hosts if host.index not in succeeded]
 
     def is_lost(self, host: Host) -> bool:
-        """For a gang with nothing left to protect. If all are silent, it is we who are cut off."""
-        return host.node_is_down or (host.silent and self._is_in_touch)
+        """For a gang with nothing left to protect. If all are silent, it is we who are cut off.
+
+        One that we have never heard may be on a node whose route to us is late.
+        """
+        return host.node_is_down or (host.silent and host.as_of > 0 and self._is_in_touch)
 
     def held_for(self, key: Hashable) -> float:
         """Seconds for which every decision has asked about `key`."""
