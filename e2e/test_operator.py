@@ -39,6 +39,7 @@ def test_the_standby_takes_over_from_a_frozen_leader_which_does_nothing_when_it_
     assert job.status()["attempt"] == 1
 
 
+@pytest.mark.extra
 def test_an_upgrade_replaces_no_pod_and_the_job_keeps_its_sidecar_image(local_cluster, namespace):
     cluster = local_cluster
     job = CountingJob(cluster, namespace).start()

@@ -96,3 +96,13 @@ def test_a_busy_gpu_shows_in_the_usage(launch, tmp_path):
     host = launch("sleep", "999", env={"LD_LIBRARY_PATH": str(tmp_path), **OWN_PROCESSES})
     host.desire(0)
     assert host.run_report(lambda run: run["usage"]["gpuSeconds"])["usage"]["cpuSeconds"] == 0
+
+
+def test_a_rank_in_its_exit_handlers_is_shutting_down(launch):
+    program = (
+        "import atexit, gangkeeper, time; atexit.register(time.sleep, 999); gangkeeper.step(1)"
+    )
+    host = launch(*PYTHON, program)
+    host.desire(0)
+    run = host.run_report(lambda run: run["endAge"] is not None)
+    assert (len(run["ranks"]), run["failure"]) == (1, None)

@@ -37,7 +37,7 @@ class Schedule(Gang):
         strategy = luck.choice(["InPlace", "Recreate"])
         super().__init__(luck.randint(2, 3), restart={"strategy": strategy}, **LIMITS)
         self.fault, self.trouble = luck.choice(list(FAULTS)), 0
-        self.launches, self.frozen_at = set(), None
+        self.launches, self.frozen_at, self.desired = set(), None, {}
         self.in_flight = {}  # By pod and direction, in order: when each is due, and the message.
 
     def start_operator(self):
@@ -64,8 +64,9 @@ class Schedule(Gang):
         alive = {host.pod.uid for host in self.hosts if not host.frozen}
         for host in (each for each in self.hosts if not each.frozen and not each.pod.ended):
             for text in self.carry((host.pod.uid, "down"), self.channel.message_for(host.pod.uid)):
-                desired = Desired.model_validate_json(text)
-                host.obey(desired, self.now, False)
+                self.desired[host.pod.uid] = Desired.model_validate_json(text)
+                host.obey(self.desired[host.pod.uid], self.now, False)
+            if desired := self.desired.get(host.pod.uid):
                 is_witness = str(host.pod.host) in desired.witnesses
                 host.ask_after(desired.checks if is_witness else (), alive, self.now)
             # A launcher says it all again with every heartbeat, so a lost one is only late.

@@ -91,7 +91,8 @@ class Progress:
         if step is not None and stepped_at:
             self._pace.see(authority, step, stepped_at, sum(spent.values()))
         saved_at = ranks.latest(slot.SAVED_AT)
-        ended = [rank.ended_at for rank in ranks.true if not rank.alive and not rank.has_failed]
+        # From its exit handlers on: they may upload for long, and the interpreter's end is slow.
+        ended = [r.ended_at for r in ranks.true if r.ended_at < math.inf and not r.has_failed]
         logged_gaps = [series.longest_gap for series in self._formats.trainers()]
         facts = [rank.facts for rank in ranks.probed]
         alive = [rank for rank in ranks.true if rank.alive][:_MAX_RANKS]

@@ -93,7 +93,7 @@ class Rank:
         self.publish()  # Now, since what follows may never let the sampler run.
 
     def close_phase(self, key: object) -> None:
-        if opened := self._phases.pop(key, None):
+        if opened := self._phases.get(key):
             now, blocking = time.monotonic(), self._blocking
             if blocking is not None and blocking[0] == key:
                 _, cause, since = blocking
@@ -103,6 +103,8 @@ class Rank:
                 )
             if now - opened[1] >= _NOTABLE_PHASE_SECONDS:
                 self.cells[slot.PHASE_ENDED_AT] = now
+            # Only now, or the sampler might show it gone with nothing to excuse the wait.
+            self._phases.pop(key, None)
             self.publish()
 
     def publish(self) -> None:

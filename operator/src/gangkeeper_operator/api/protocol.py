@@ -155,7 +155,7 @@ class Run(Message):
     renewed: bool = False  # Whether this is such a later program.
     excuse_age: Age | None = None  # Since a phase ended or a progress bar moved.
     advance_age: Age | None = None  # Since any of those, or a collective.
-    end_age: Age | None = None  # Since the first rank ended without failing.
+    end_age: Age | None = None  # Since the first rank began to end without failing.
     phases: tuple[Phase, ...] = Field((), max_length=16)
     usage: Usage = Usage()
     ranks: tuple[Rank, ...] = Field((), max_length=128)
