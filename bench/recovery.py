@@ -8,8 +8,7 @@ from statistics import median
 from bench import gangs, table
 
 ROUNDS = 5
-# Imports vary by far more than the margin that InPlace has, so it and a cold start run twice.
-FAULTS = {"Warm": ["hang", "kill", "exception"], "InPlace": ["hang", "hang"]}
+FAULTS = {"Warm": ["hang", "kill", "exception"]}
 PARTS = ("detect", "dump", "stop", "barrier", "start", "first step")
 WARM_SHARE, COLD_MARGIN, CRASH_SECONDS = 0.1, 0.5, 1
 
@@ -40,12 +39,11 @@ def recover(gang, tool, kind):
 def run(options):
     results, cold = defaultdict(list), []
     for _ in range(ROUNDS):
+        cold.append(cold_start())
         for tool in (*gangs.PEERS, "InPlace", "Warm"):
             with gangs.started(tool) as gang:
                 for kind in FAULTS.get(tool, ["hang"]):
                     results[tool, kind].append(recover(gang, tool, kind))
-            if tool in ("ft_launcher", "InPlace"):
-                cold.append(cold_start())
 
     def totals(tool, kind="hang"):
         return [each["total"] for each in results[tool, kind]]

@@ -56,14 +56,15 @@ def test_a_late_or_replaced_rank_0_is_found_at_the_first_lookup(job, trainers):
 def test_a_gang_that_quota_admits_in_part_is_released_and_charged_nothing(job, trainers):
     set_quota(job, 1)
     template = trainers.template([*LIGHT, "*:*:0"])
-    job.apply(template, timeouts={"assemblySeconds": 3}, restart={"maxRestarts": 0})
+    job.apply(template, restart={"maxRestarts": 0})
     job.wait(lambda s: "exceeded quota" in condition(s, "Running")["message"], "the refusal")
     held = job.pod_name(0)
+    job.patch(timeouts={"assemblySeconds": 1})
     status = job.wait(lambda status: status["incidents"], "the timeout")
     assert "exceeded quota" in status["incidents"][0]["message"]
     job.kubectl("wait", "--for=delete", f"pod/{held}")
 
-    job.patch(timeouts={"assemblySeconds": 600})
+    job.patch(timeouts={"assemblySeconds": 90})
     set_quota(job, 9)
     status = job.wait_until("Succeeded")
     assert (set(reasons(status)), status["restarts"]) == ({"AssemblyTimeout"}, 0)
@@ -203,12 +204,13 @@ def test_a_pod_that_the_kubelet_turns_away_is_no_restart(job, trainers):
     template = trainers.template([*LIGHT, "*:*:0"])
     template["spec"]["nodeName"] = job.cluster.list("nodes")[0]["metadata"]["name"]
     template["spec"]["containers"][0]["resources"] = {"limits": {"cpu": 9999}}
-    job.apply(template, hosts=1, restart={"maxRestarts": 0}, activeDeadlineSeconds=6)
+    job.apply(template, hosts=1, restart={"maxRestarts": 0})
+    assert "OutOfcpu" in job.wait_for_event("PodReplaced")[0]["message"]
+    job.patch(activeDeadlineSeconds=1)
 
     status = job.wait_until("Failed")
 
     assert (condition(status, "Failed")["reason"], status["incidents"]) == ("DeadlineExceeded", [])
-    assert "OutOfcpu" in job.wait_for_event("PodReplaced")[0]["message"]
 
 
 def test_finished_work_is_not_run_again_and_goes_after_its_ttl(job, trainers):

@@ -18,7 +18,10 @@ PYTORCH_SIGNALS = {
     "torch.cuda.graphs": ("graph replays", "torch"),
     "torch.serialization": ("saves and loads", "torch"),
     "torch_xla.torch_xla": ("XLA steps", "torch_xla"),
-    "torch.utils.file_baton": ("build locks", "torch.utils.cpp_extension"),
+    "torch.utils.file_baton": (
+        "build locks",
+        "",
+    ),  # Newer releases lock in a way that needs no help.
     "torch._dynamo.callback": ("compiles", "torch._dynamo"),
     "torch.distributed.checkpoint.logger": ("sharded checkpoints", "torch.distributed.checkpoint"),
 }
