@@ -94,6 +94,7 @@ class Attempt:
             self.family.reap()
             if self.family.is_gone:
                 leftovers.clear(self._slots)
+                self.berth.output.flush(timeout=1)  # Its last words come before word of its end.
 
     def discard(self) -> None:
         self.ranks.close()
