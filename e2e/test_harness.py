@@ -90,6 +90,7 @@ def test_pods_on_different_nodes_talk_by_name(
 
 
 @pytest.mark.alone
+@pytest.mark.extra
 def test_an_unplugged_node_is_unreachable_until_plugged_in(
     local_cluster: LocalCluster, trainers: Trainers
 ) -> None:
@@ -105,6 +106,7 @@ def test_an_unplugged_node_is_unreachable_until_plugged_in(
 
 
 @pytest.mark.alone
+@pytest.mark.extra
 def test_a_frozen_node_stops_its_pods_and_its_kubelet(
     local_cluster: LocalCluster, trainers: Trainers, shared: Path
 ) -> None:

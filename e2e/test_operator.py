@@ -86,6 +86,7 @@ def test_a_job_whose_status_is_corrupt_or_whose_pods_are_refused_holds_up_no_oth
     assert f"{namespace}/corrupt: a decision failed" in harness.operator_logs(cluster)
 
 
+@pytest.mark.extra
 def test_an_operator_with_roles_alone_serves_its_namespaces_and_no_others(
     cluster, namespace, trainers
 ):

@@ -64,6 +64,7 @@ def test_a_sleeping_rank_costs_one_restart_in_the_same_pods(
     assert any(" INFO " in line and "Stalled: " in line for line in logged)
 
 
+@pytest.mark.extra
 def test_a_flagless_torchrun_recovers_in_new_pods(
     cluster, namespace, trainers, shared, undisturbed_weights
 ):

@@ -33,7 +33,11 @@ for step in range(done + 1, 181):
 """
 
 
-@pytest.mark.parametrize("optimizer", ["AdamW", "SGD"], ids=["with step numbers", "without"])
+@pytest.mark.parametrize(
+    "optimizer",
+    ["AdamW", pytest.param("SGD", marks=pytest.mark.extra)],
+    ids=["with step numbers", "without"],
+)
 def test_productive_time_agrees_with_the_trainers_log(run, optimizer):
     job = manifest(command=["python", "-c", PROGRAM, optimizer], timeouts={"stallSeconds": 4})
     done = run(job, "--metrics-port=0")
