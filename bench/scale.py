@@ -29,7 +29,6 @@ NAMESPACE = "default"
 
 
 def create(cluster, sizes):
-    """Returns a token for each pod, signed with the cluster's key, by job."""
     gangs = [
         with_pod(manifest(f"job-{i}", hosts=n), schedulerName="none") for i, n in enumerate(sizes)
     ]
@@ -39,12 +38,15 @@ def create(cluster, sizes):
     wait_until(
         lambda: stored(cluster, "pods") >= sum(sizes) + 2, "the pods", timeout=1200, period=5
     )
+
+
+def sign_tokens(cluster):
+    """For each pod, its job and a token signed with the cluster's key."""
     columns = "--output=custom-columns=NAME:.metadata.name,UID:.metadata.uid"
     pods = [
         line.split()
         for line in cluster.kubectl("get", "pods", columns, "--no-headers").stdout.splitlines()
     ]
-    assert len(pods) == sum(sizes)
 
     key_file = paths.HOSTS / network.CONTROL_HOST / "api.key"
     key = serialization.load_pem_private_key(key_file.read_bytes(), None)
@@ -96,7 +98,9 @@ def use(cluster, address):
 
 
 def measure(cluster, sizes):
-    tokens, found = create(cluster, sizes), {}
+    create(cluster, sizes)
+    tokens, found = sign_tokens(cluster), {}
+    assert len(tokens) == sum(sizes)
     secret = cluster.get("secret", f"{harness.RELEASE}-authority", harness.OPERATOR_NAMESPACE)
     with swarm_on(cluster) as tell:
 
