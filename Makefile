@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 
 demo: $(READY)
 	rm -rf checkpoints/sorter
-	$(BIN)/gangkeeper run examples/local.yaml
+	$(BIN)/gangkeeper run examples/local.yaml --fault hang@step=130
 
 cluster-demo: $(READY)
 	$(BIN)/python -m e2e.demo

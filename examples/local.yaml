@@ -1,4 +1,4 @@
-# From the repository's root: gangkeeper run examples/local.yaml
+# From the repository's root: gangkeeper run examples/local.yaml --fault hang
 # Delete checkpoints/ to start again from step 0.
 apiVersion: gangkeeper.dev/v1alpha1
 kind: TrainingJob
@@ -14,4 +14,4 @@ spec:
         - name: trainer
           image: unused-on-this-machine
           command: [python, examples/train.py]
-          args: [--checkpoint-dir=checkpoints/sorter, --stall-at=130]
+          args: [--checkpoint-dir=checkpoints/sorter]

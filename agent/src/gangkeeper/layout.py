@@ -20,6 +20,7 @@ IMPORTS_FILE = "GANGKEEPER_IMPORTS"  # Where the command lists its heavy imports
 # with references to what changes at each launch still in it.
 WORD_TEMPLATE = "GANGKEEPER_WORD_"
 VALUE_TEMPLATE = "GANGKEEPER_VALUE_"
+REHEARSAL = "GANGKEEPER_REHEARSAL"  # A folder that all hosts share, under `run --fault` only.
 OPERATOR_URL = "GANGKEEPER_OPERATOR_URL"
 OPERATOR_AUTHORITY = "GANGKEEPER_OPERATOR_AUTHORITY"
 TOKEN_FILE = "GANGKEEPER_TOKEN_FILE"

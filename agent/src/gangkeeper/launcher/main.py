@@ -23,6 +23,7 @@ from gangkeeper.launcher.parking import Parking
 
 _TICK_SECONDS = 0.5
 _HURRIED_TICK_SECONDS = 0.02
+_REHEARSAL_SECONDS = 0.1
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _FORWARDED_SIGNALS = (signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -77,6 +78,8 @@ class Launcher:
         # Attempts only go forward, whatever a deposed operator says.
         if message["attempt"] >= self._desired["attempt"] or message["mode"] == "Exit":
             self._desired = message
+            if layout.REHEARSAL in self._variables:  # Its fault is due at a certain step.
+                message["periodSeconds"] = min(message["periodSeconds"], _REHEARSAL_SECONDS)
 
     def _handle_signals(self) -> None:
         with contextlib.suppress(BlockingIOError):

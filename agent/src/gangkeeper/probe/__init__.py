@@ -40,6 +40,10 @@ def install() -> None:
         imports.after_import(JAX_MODULES, _hook_jax)
         if layout.QUIET in os.environ:
             _quiet_logging()
+        if layout.REHEARSAL in os.environ:
+            from gangkeeper import rehearsal
+
+            rehearsal.install()
 
 
 def _hook_pytorch(name: str, module: object) -> None:

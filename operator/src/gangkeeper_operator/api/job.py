@@ -1,5 +1,6 @@
 """The TrainingJob object."""
 
+import datetime
 from typing import Literal, Self
 
 from pydantic import ConfigDict, Field
@@ -57,6 +58,16 @@ class TrainingJob(Model):
 
     def annotation(self, name: str) -> str | None:
         return (self.metadata.annotations or {}).get(name) or None
+
+    def held_until(self) -> float | None:
+        """The time in the hold-until annotation, if it is one."""
+        text = self.annotation(names.HOLD_ANNOTATION) or ""
+        try:
+            time = datetime.datetime.fromisoformat(text.strip().upper())
+            time = time.replace(tzinfo=time.tzinfo or datetime.UTC)
+            return time.astimezone(datetime.UTC).timestamp()
+        except (ValueError, OverflowError):
+            return None
 
     @property
     def title(self) -> str:

@@ -18,6 +18,7 @@ AVOIDED_NODES_ANNOTATION = f"{GROUP}/avoided-nodes"
 WRAPPED_ANNOTATION = f"{GROUP}/wrapped"
 RESTART_ANNOTATION = f"{GROUP}/restart"
 HOLD_ANNOTATION = f"{GROUP}/hold-until"
+REPLACE_HOST = "replace-host="  # May begin the restart annotation's value.
 DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
 
 SIDECAR = "gangkeeper"

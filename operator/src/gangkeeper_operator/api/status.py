@@ -94,11 +94,17 @@ class Incident(Model):
     evidence: str | None = None
     """A ConfigMap with the ranks' stacks and the hosts' last log lines. It outlives the pods."""
 
+    last_progress_time: Timestamp | None = None
+    """When that attempt had last advanced."""
+
     detect_time: Timestamp
     """When it was detected."""
 
     resume_time: Timestamp | None = None
     """When the gang next took a step, or was relaunched if it had never shown one."""
+
+    resume_step: int | None = None
+    """The first step seen after the restart, where the program numbers its steps."""
 
 
 class EffectiveTimeouts(Model):

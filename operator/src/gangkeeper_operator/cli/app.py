@@ -1,91 +1,81 @@
-"""The commands and their flags. Each imports what it needs, so that --help is quick."""
+"""The ways in. Each command imports what it needs, so that --help is quick."""
 
-import contextlib
 import enum
+import os
+import re
+import shlex
 import sys
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gangkeeper_operator.cli import file_commands, job_commands
+from gangkeeper_operator.cli.options import Context, Kubeconfig, Namespace
+
+_PROGRAM, _COMPLETING = "gangkeeper", "_GANGKEEPER_COMPLETE"
+
 app = typer.Typer(
-    help="Keeps multi-host training jobs moving.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
+for _command in (*job_commands.ALL, *file_commands.ALL):
+    app.command()(_command)
 
 
-class Format(enum.StrEnum):
-    JSON = "json"
-    YAML = "yaml"
+class Shell(enum.StrEnum):
+    BASH = "bash"
+    ZSH = "zsh"
+    FISH = "fish"
 
 
-File = Annotated[
-    str, typer.Argument(metavar="FILE", help="A TrainingJob manifest, or - for stdin.")
-]
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"{_PROGRAM} {version(_PROGRAM)}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    ctx: typer.Context,
+    namespace: Namespace = None,
+    context: Context = None,
+    kubeconfig: Kubeconfig = None,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Keeps multi-host training jobs moving."""
+    # As with kubectl, these may come before the command too.
+    given = {"namespace": namespace, "context": context, "kubeconfig": kubeconfig}
+    ctx.default_map = {each.__name__: given for each in job_commands.ALL}
 
 
 @app.command()
-def run(
-    file: File,
-    output: Annotated[
-        Format | None, typer.Option("--output", "-o", help="Print the final object on stdout.")
-    ] = None,
-    evidence_dir: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Keep each incident's stacks and last log lines here."),
-    ] = None,
-    metrics_port: Annotated[
-        int | None,
-        typer.Option(
-            metavar="PORT", min=0, max=65535, help="Serve /metrics on localhost. 0 picks a port."
-        ),
-    ] = None,
-) -> None:
-    """Run a TrainingJob on this machine, with hosts as processes.
+def completion(shell: Shell) -> None:
+    """Print a completion script: source <(gangkeeper completion bash)."""
+    from typer.completion import get_completion_script  # type: ignore[attr-defined]
 
-    Exits with 0 if it succeeded, 1 if it failed, and 2 for bad input.
-    """
-    if sys.platform != "linux":
-        typer.echo("gangkeeper run needs Linux, to keep track of a host's processes", err=True)
-        raise typer.Exit(2)
-    from gangkeeper_operator.cli import manifest, run
-
-    with _reporting_bad_input(file):
-        raise typer.Exit(run.run(manifest.load(file), output, evidence_dir, metrics_port))
+    typer.echo(get_completion_script(prog_name=_PROGRAM, complete_var=_COMPLETING, shell=shell))
 
 
-@app.command()
-def render(
-    file: File,
-    output: Annotated[Format, typer.Option("--output", "-o", help="JSON is a List.")] = Format.YAML,
-    sidecar_image: Annotated[
-        str | None, typer.Option(help="The image that your installation uses.")
-    ] = None,
-) -> None:
-    """Print the Service and Pods that the operator would create."""
-    from gangkeeper_operator.cli import manifest, render
-
-    with _reporting_bad_input(file):
-        job = manifest.load(file)
-    sys.stdout.write(render.render(job, output, sidecar_image))
+def main(program: str = _PROGRAM) -> None:
+    arguments = [re.sub("^(-[noc])=(?=.)", r"\1", each) for each in sys.argv[1:]]  # kubectl's -n=x
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    app(arguments, prog_name=program, complete_var=_COMPLETING)
 
 
-@contextlib.contextmanager
-def _reporting_bad_input(file: str) -> Iterator[None]:
-    from gangkeeper_operator.api.base import printable
-    from gangkeeper_operator.cli.documents import BadInputError
-
-    try:
-        yield
-    except BadInputError as error:
-        for problem in error.args:
-            typer.echo(printable(f"{'stdin' if file == '-' else file}: {problem}", 2000), err=True)
-        raise typer.Exit(2) from None
+def plugin() -> None:
+    main(f"kubectl {_PROGRAM}")
 
 
-def main() -> None:
-    app(prog_name="gangkeeper")
+def complete_plugin() -> None:
+    """kubectl passes the words so far, and reads a candidate from each line."""
+    words = [_PROGRAM, *(sys.argv[1:] or [""])]
+    position = {"COMP_WORDS": shlex.join(words), "COMP_CWORD": str(len(words) - 1)}
+    os.environ.update({**position, _COMPLETING: "complete_bash"})
+    main()

@@ -10,6 +10,8 @@ from typing import Any
 
 import yaml
 
+from gangkeeper_operator.cli.errors import BadInputError
+
 # The API server takes no larger request.
 MAX_BYTES = 3 << 20
 MAX_VALUES = 200_000
@@ -20,10 +22,6 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-
-
-class BadInputError(Exception):
-    """Each argument is one problem: where it is, and how to mend it."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -58,6 +56,14 @@ class _Dumper(yaml.SafeDumper):
 
     def ignore_aliases(self, data: object) -> bool:
         return True
+
+    def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> Any:
+        is_numbers = all(isinstance(each, int) for each in sequence)
+        return super().represent_sequence(tag, sequence, is_numbers or flow_style)
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> Any:
+        """A script stays readable."""
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
 
 for _tag, _pattern in {

@@ -1,84 +1,84 @@
 """A job in plain words: how it stands, where its time went, and a timeline of its attempts."""
 
-from rich.console import Console
 from rich.text import Text
 
-from gangkeeper_operator.api.base import printable, seconds_of, without_controls
+from gangkeeper_operator.api.base import printable, seconds_of
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.status import Incident, Status
+from gangkeeper_operator.cli import durations
+from gangkeeper_operator.cli.terminal import line
 
-COLOURS = {"Succeeded": "bold green", "Running": "bold green", "Failed": "bold red"}
+_COLOURS = {"Succeeded": "bold green", "Running": "bold green", "Failed": "bold red"}
 _BAR_WIDTH = 30
 
 
-def show_ending(job: TrainingJob, seconds: float, console: Console) -> None:
+def headline(name: str, state: str) -> Text:
+    return line(f"{name}: ").append(state, _COLOURS.get(state, "bold yellow"))
+
+
+def ending(job: TrainingJob, seconds: float) -> list[Text]:
     status = job.status
-    show_goodput(status, console)
-    show_timeline(status, console)
-    ending = status.state if status.stage == "Finished" else "Interrupted"
     facts = [count(status.attempt + 1, "attempt"), count(status.restarts, "counted restart")]
     if status.step is not None:
         facts.append(f"step {status.step}")
-    if failed := status.condition("Failed"):
-        say(console, f"{failed.reason}: {failed.message}")
-    headline = Text.assemble(f"{job.metadata.name}: ", (ending, COLOURS.get(ending, "bold yellow")))
-    console.print(headline.append(f" after {duration(seconds)}; {', '.join(facts)}"))
+    failed = status.condition("Failed")
+    last = headline(
+        job.metadata.name, status.state if status.stage == "Finished" else "Interrupted"
+    )
+    last.append(f" after {durations.show(seconds)}; {', '.join(facts)}")
+    return [line(f"{failed.reason}: {failed.message}"), last] if failed else [last]
 
 
-def show_goodput(status: Status, console: Console) -> None:
-    if (goodput := status.goodput) is None:
-        return
-    windows = "".join(f", {w.percent}% over {duration(w.seconds)}" for w in goodput.windows)
-    say(console, f"Goodput: {goodput.percent}%" + (windows if status.stage != "Finished" else ""))
-    causes = sorted(goodput.badput_seconds.items(), key=lambda each: -each[1])
-    rows = [("productive", goodput.productive_seconds), *(each for each in causes if each[1])]
+def goodput(status: Status) -> list[Text]:
+    if (known := status.goodput) is None:
+        return []
+    windows = [] if status.stage == "Finished" else known.windows
+    shares = "".join(f", {each.percent}% over {durations.show(each.seconds)}" for each in windows)
+    causes = sorted(known.badput_seconds.items(), key=lambda each: -each[1])
+    rows = [("productive", known.productive_seconds), *(each for each in causes if each[1])]
     total = sum(seconds for _, seconds in rows) or 1
-    for cause, seconds in rows:
-        bar = "#" * round(_BAR_WIDTH * seconds / total)
-        console.print(Text(f"  {printable(cause):<15}{duration(seconds):>9}  {bar}".rstrip()))
-    for name, seconds in (
-        ("queued", goodput.queued_seconds),
-        ("suspended", goodput.suspended_seconds),
-    ):
-        if seconds:
-            console.print(Text(f"  {name:<15}{duration(seconds):>9}  (left out)"))
+    bars = [(cause, seconds, "#" * round(_BAR_WIDTH * seconds / total)) for cause, seconds in rows]
+    apart = (("queued", known.queued_seconds), ("suspended", known.suspended_seconds))
+    bars += [(cause, seconds, "(left out)") for cause, seconds in apart if seconds]
+    return [
+        line(f"Goodput: {known.percent}%{shares}"),
+        *(
+            line(f"  {cause:<15}{durations.show(seconds):>9}  {bar}".rstrip())
+            for cause, seconds, bar in bars
+        ),
+    ]
 
 
-def show_timeline(status: Status, console: Console) -> None:
+def timeline(status: Status) -> list[Text]:
     if status.start_time is None:
-        return
-    start = seconds_of(status.start_time)
-
-    def line(time: str, text: str) -> None:
-        console.print(
-            Text(f"  {duration(round(seconds_of(time) - start)):>9}  {printable(text, 2000)}")
-        )
-
-    say(console, f"Timeline, from {status.start_time}:")
-    if left_out := status.incident_count - len(status.incidents):
-        say(console, f"  ({count(left_out, 'earlier incident')})")
-    for incident, later in zip(status.incidents, [*status.incidents[1:], None], strict=False):
-        line(incident.detect_time, f"attempt {incident.attempt}: {describe(incident)}")
-        if incident.resume_time and (later is None or incident.resume_time <= later.detect_time):
-            line(incident.resume_time, "training again")
+        return []
+    start, entries = seconds_of(status.start_time), []
+    incidents = numbered_incidents(status)
+    for number, incident in incidents.items():
+        step = "" if incident.step is None else f" at step {incident.step}"
+        what = f"{incident.reason}{step} (incident {number}): {incident.message}"
+        entries.append((incident.detect_time, f"attempt {incident.attempt}: {what}"))
+        later, resumed = incidents.get(number + 1), incident.resume_time
+        if resumed and (later is None or resumed <= later.detect_time):
+            where = "" if incident.resume_step is None else f", from step {incident.resume_step}"
+            entries.append((resumed, f"training again{where}"))
     if status.completion_time:
-        line(status.completion_time, f"attempt {status.attempt}: {status.state}")
+        entries.append((status.completion_time, f"attempt {status.attempt}: {status.state}"))
+    elif status.launch_time and status.stage == "Launched" and not incidents:
+        entries.append((status.launch_time, f"attempt {status.attempt}: launched"))
+    left_out = status.incident_count - len(incidents)
+    return [
+        line(f"Timeline, from {status.start_time}:"),
+        *([line(f"  ({count(left_out, 'earlier incident')})")] if left_out else []),
+        *(
+            line(f"  {durations.show(round(seconds_of(time) - start)):>9}  {printable(text, 2000)}")
+            for time, text in entries
+        ),
+    ]
 
 
-def describe(incident: Incident) -> str:
-    step = "" if incident.step is None else f" at step {incident.step}"
-    return f"{incident.reason}{step}: {incident.message}"
-
-
-def say(console: Console, text: str, style: str = "") -> None:
-    """As Text, so that nothing in a name or a message is read as markup."""
-    console.print(Text(without_controls(text), style))
-
-
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{round(seconds, 1):g} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{round(seconds / 3600, 1):g} h"
+def numbered_incidents(status: Status) -> dict[int, Incident]:
+    return dict(enumerate(status.incidents, status.incident_count - len(status.incidents)))
 
 
 def count(number: int, noun: str) -> str:

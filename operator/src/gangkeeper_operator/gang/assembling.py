@@ -136,7 +136,9 @@ def _is_spent(turn: Turn, pod: Pod) -> bool:
     """Whether it is from an earlier attempt, and may not serve in another."""
     last = turn.status.incidents[-1] if turn.status.incidents else None
     is_released = last is not None and (
-        last.action == "Recreate" or last.reason == "AssemblyTimeout"
+        last.action == "Recreate"
+        or last.reason == "AssemblyTimeout"
+        or (last.reason == "Requested" and last.pod == pod.name)
     )
     if last and is_released and pod.first_attempt <= last.attempt:
         return True

@@ -1,10 +1,8 @@
 """One decision for one job."""
 
-import hashlib
 from dataclasses import dataclass
 from itertools import islice
 
-from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import timestamp
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.protocol import Mode
@@ -17,6 +15,7 @@ from gangkeeper_operator.gang import (
     hold,
     instrumentation,
     launched,
+    requests,
     stopping,
     summary,
     suspended,
@@ -59,7 +58,7 @@ def decide(job: TrainingJob, memory: Memory | None, seen: Observations, now: flo
         status.sidecar_image = status.sidecar_image or seen.sidecar_image
         status.effective_timeouts, turn.hold_until = turn.limits, hold.until(turn)
         instrumentation.update(turn)
-        _take_request(turn)
+        requests.take(turn)
     suspended.enter_if_reshaped(turn)
     # Work that is done stays done, so the hosts are heard first.
     if status.stage != "Launched" or launched.is_known_to_be_unfinished(turn):
@@ -83,14 +82,6 @@ def decide(job: TrainingJob, memory: Memory | None, seen: Observations, now: flo
     goodput.update(turn)
     heard = sum(host.heard for host in turn.hosts)
     return Decision(status, turn.memory, _orders(turn, members), turn.actions, heard)
-
-
-def _take_request(turn: Turn) -> None:
-    """A gang that is not running is about to start anyway, so there the request is spent."""
-    if value := turn.job.annotation(names.RESTART_ANNOTATION):
-        value = value if len(value) <= 128 else hashlib.sha256(value.encode()).hexdigest()
-        turn.is_restart_requested = value != turn.status.restart_request
-        turn.status.restart_request = value
 
 
 def _addresses(turn: Turn) -> dict[int, str]:

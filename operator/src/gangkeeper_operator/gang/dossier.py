@@ -10,6 +10,7 @@ from gangkeeper_operator.gang.hosts import Host, format_ranges
 from gangkeeper_operator.gang.stacks import Group
 
 MAX_FILE_BYTES = 200_000
+STACKS, LOGS, RECORDER = "stacks.txt", "logs.txt", "flight-recorder.txt"
 
 
 def files(
@@ -26,11 +27,18 @@ def files(
     logs = (_section(host.title, each.logs) for host, each in evidence)
     recorded = [_section(host.title, each.recorder) for host, each in evidence if each.recorder]
     return {
-        **({"flight-recorder.txt": _bounded(recorded, len(recorded), "hosts")} if recorded else {}),
+        **({RECORDER: _bounded(recorded, len(recorded), "hosts")} if recorded else {}),
         "incident.json": json.dumps(incident.to_json(), indent=2) + "\n",
-        "stacks.txt": note + _bounded(map(_stack, groups), len(groups), "stacks"),
-        "logs.txt": note + _bounded(logs, len(evidence), "hosts"),
+        STACKS: note + _bounded(map(_stack, groups), len(groups), "stacks"),
+        LOGS: note + _bounded(logs, len(evidence), "hosts"),
     }
+
+
+def first_sections(text: str, count: int) -> tuple[list[str], int]:
+    """The lines of a file's first sections, and how many sections follow."""
+    lines = text.split("\n")
+    titles = [at for at, line in enumerate(lines) if line.endswith(":") and line[0] != " "]
+    return lines[: titles[count] if len(titles) > count else None], max(0, len(titles) - count)
 
 
 def _stack(group: Group) -> str:

@@ -53,9 +53,15 @@ def measured_age(run: Run) -> float:
     return (run.advance_age or 0) if run.usage.age is None else run.usage.age
 
 
+def leading_run(runs: Iterable[Run | None]) -> Run | None:
+    """The one whose step is the job's."""
+    numbered = (run for run in runs if run and run.step is not None)
+    return max(numbered, key=lambda run: (run.step_authority, run.step), default=None)
+
+
 def latest_step(hosts: Iterable[Host]) -> int | None:
-    numbers = ((host.run.step_authority, host.run.step) for host in hosts if host.run)
-    return max((each for each in numbers if each[1] is not None), default=(0, None))[1]
+    run = leading_run(host.run for host in hosts)
+    return run.step if run else None
 
 
 def format_ranges(indexes: Iterable[int]) -> str:

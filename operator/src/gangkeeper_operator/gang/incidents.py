@@ -8,7 +8,7 @@ from gangkeeper_operator.api.status import MAX_INCIDENTS, Action, Incident
 from gangkeeper_operator.gang import policy
 from gangkeeper_operator.gang.actions import DeleteEvidence, MendService
 from gangkeeper_operator.gang.faults import Fault
-from gangkeeper_operator.gang.hosts import Host, latest_step
+from gangkeeper_operator.gang.hosts import Host, latest_step, leading_run
 from gangkeeper_operator.gang.turn import Turn
 
 
@@ -73,12 +73,22 @@ def note_resumed(turn: Turn, time: float) -> None:
         ]
 
 
+def note_first_step(turn: Turn) -> None:
+    last = turn.status.incidents[-1] if turn.status.incidents else None
+    if last and last.attempt == turn.status.attempt - 1 and last.resume_step is None:
+        run = leading_run(host.run for host in turn.hosts)
+        if run and not run.step_is_count and run.first_step is not None:
+            amend(turn, resume_step=run.first_step)
+
+
 def _add(turn: Turn, fault: Fault, action: Action) -> None:
     status = turn.status
+    has_advanced = status.launch_time and (status.last_progress_time or "") >= status.launch_time
     incident = Incident(
         attempt=status.attempt,
         action=action,
         step=latest_step(turn.hosts),
+        last_progress_time=status.last_progress_time if has_advanced else None,
         detect_time=timestamp(turn.now),
         **_account(turn, fault),
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import timestamp
 from gangkeeper_operator.gang import (
     advice,
@@ -15,6 +14,7 @@ from gangkeeper_operator.gang import (
     policy,
     precompile,
     progressing,
+    requests,
     silence,
     stragglers,
     timeouts,
@@ -39,8 +39,7 @@ def advance(turn: Turn) -> None:
         (precompile.finish if turn.status.precompiling else finished.succeed)(turn)
         return
     if turn.is_restart_requested:
-        message = f"the annotation {names.RESTART_ANNOTATION} asked for a restart"
-        incidents.open_incident(turn, Fault("Requested", message))
+        incidents.open_incident(turn, requests.as_fault(turn))
         return
     if not turn.status.precompiling:
         stragglers.update(turn)
@@ -105,3 +104,4 @@ def _note_progress(turn: Turn) -> None:
         latest = timestamp(signs.advanced_at)
         status.last_progress_time = max(latest, status.last_progress_time or "")
         incidents.note_resumed(turn, signs.stepped_at or signs.advanced_at)
+        incidents.note_first_step(turn)

@@ -7,7 +7,7 @@ from gangkeeper_operator.api.spec import RestartRule
 from gangkeeper_operator.api.status import Action, Incident, RecentRestarts
 from gangkeeper_operator.gang import nodes
 from gangkeeper_operator.gang.faults import Fault
-from gangkeeper_operator.gang.hosts import latest_step
+from gangkeeper_operator.gang.hosts import latest_step, leading_run
 from gangkeeper_operator.gang.turn import Turn
 
 COUNTED = ("Restart", "Recreate")
@@ -104,9 +104,9 @@ def _has_progressed(turn: Turn) -> bool:
     runs = [host.run for host in turn.hosts if host.run]
     if any(run.saved for run in runs):
         return True
-    numbered = [run for run in runs if run.step is not None]
+    best = leading_run(runs)
     age = turn.now - seconds_of(turn.status.launch_time or timestamp(turn.now))
-    if not numbered:
+    if best is None:
         # With no steps to show, outliving the time that is allowed for start-up has to do.
         known = turn.status.condition("Progressing")
         owes_none = known is not None and known.reason in (
@@ -115,7 +115,6 @@ def _has_progressed(turn: Turn) -> bool:
             "Advancing",
         )
         return owes_none and age > turn.limits.startup_seconds
-    best = max(numbered, key=lambda run: (run.step_authority, run.step))
     to_beat = turn.status.furthest_step
     if best.step_is_count:
         # It may have resumed from anywhere, so only dying early again and again is telling.

@@ -11,7 +11,7 @@ _NOT_THE_USERS = (
     "site-packages/",
     "dist-packages/",
     "/lib/python",
-    "/gangkeeper/probe/",
+    "/lib/gangkeeper/",
     "<frozen",
 )
 

@@ -50,6 +50,10 @@ class Hub:
         channel = self._channels[job_uid] = Channel(wake)
         return channel
 
+    def reports(self, job_uid: str) -> list[protocol.Report]:
+        channel = self._channels.get(job_uid)
+        return [each.report for each in channel.reports.values()] if channel else []
+
     def close_channel(self, job_uid: str) -> None:
         self._channels.pop(job_uid).close()
 

@@ -21,13 +21,17 @@ from gangkeeper_operator.gang.actions import (
 from gangkeeper_operator.gang.observations import Pod, Refusal
 from gangkeeper_operator.hub import identity
 from gangkeeper_operator.local import container
-from gangkeeper_operator.local.pod import LocalPod
+from gangkeeper_operator.local.pod import LocalPod, OnOutput
 
 JOB_UID = "local"
 
 
 class LocalBackend:
-    def __init__(self, job: TrainingJob, directory: Path, evidence_dir: Path | None) -> None:
+    def __init__(
+        self, job: TrainingJob, directory: Path, evidence_dir: Path | None, on_output: OnOutput
+    ) -> None:
+        self.variables: dict[str, str] = {}  # For every host, beside the job's own.
+        self._on_output = on_output
         self.stored = job
         self.hub_url = ""
         self.sidecar_image: str | None = None
@@ -49,6 +53,9 @@ class LocalBackend:
         }
         return [pod.state for pod in self._pods.values()]
 
+    def pod_of(self, host: int) -> LocalPod | None:
+        return next((pod for pod in self._pods.values() if pod.state.host == host), None)
+
     async def record(self, job: TrainingJob, status: Status) -> None:
         self.stored = job.model_copy(update={"status": status})
 
@@ -59,7 +66,9 @@ class LocalBackend:
             state = Pod(uid, name, wanted.host, job.status.attempt, address=container.ADDRESS)
             try:
                 resolved = container.resolve(job, wanted.host, name, str(self._directory / uid))
-                pod = self._pods[uid] = LocalPod(state, resolved, self.hub_url, self.on_change)
+                resolved.variables.update(self.variables)
+                pod = LocalPod(state, resolved, self.hub_url, self.on_change, self._on_output)
+                self._pods[uid] = pod
                 supervisor = await pod.start()
             except (OSError, ValueError, container.CannotRunHereError) as error:
                 self._pods.pop(uid, None)

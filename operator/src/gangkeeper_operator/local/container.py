@@ -24,6 +24,7 @@ class Container:
     command: list[str]
     variables: dict[str, str]
     working_dir: str | None
+    grace_seconds: int
 
 
 def resolve(job: TrainingJob, host: int, pod_name: str, shared_dir: str) -> Container:
@@ -62,7 +63,9 @@ def resolve(job: TrainingJob, host: int, pod_name: str, shared_dir: str) -> Cont
     command = [references.expand(word, declared) for word in job.spec.words]
     if any("\0" in text for text in [*command, *declared, *declared.values()]):
         raise CannotRunHereError(f"container {trainer.name} has a NUL in its command or env")
-    return Container(command, variables, trainer.working_dir or None)
+    return Container(
+        command, variables, trainer.working_dir or None, job.spec.termination_grace_seconds
+    )
 
 
 def _fields(job: TrainingJob, host: int, pod_name: str) -> dict[str, str]:

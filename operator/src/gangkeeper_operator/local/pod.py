@@ -22,10 +22,19 @@ from gangkeeper_sidecar import install
 _SIDECAR_RESTART_SECONDS = 1
 
 
+OnOutput = Callable[[int, list[bytes]], None]
+
+
 class LocalPod:
     def __init__(
-        self, state: Pod, container: Container, hub_url: str, on_change: Callable[[], None]
+        self,
+        state: Pod,
+        container: Container,
+        hub_url: str,
+        on_change: Callable[[], None],
+        on_output: OnOutput,
     ) -> None:
+        self._on_output = on_output
         self.state = state
         self.token = secrets.token_urlsafe()
         self._container = container
@@ -69,13 +78,29 @@ class LocalPod:
         loop = asyncio.get_running_loop()
         loop.call_later(grace_seconds, self._signal_launcher, signal.SIGKILL)
 
+    def evict(self) -> None:
+        self._update(disruption="a rehearsal evicted it")
+        self.delete(self._container.grace_seconds)
+
+    def command_processes(self) -> list[int]:
+        """Without the parked interpreters, which are younger and have slots of their own."""
+        family = procfs.descendants(self._launcher.pid) if self._launcher else []
+        slots = {each.pid: procfs.environment(each.pid).get(layout.SLOTS_DIR) for each in family}
+        return [pid for pid in slots if slots[pid] == slots[min(slots)]]
+
+    async def _pass_on(self, stream: asyncio.StreamReader) -> None:
+        lines = output.Lines()
+        while chunk := await stream.read(output.MAX_LINE_BYTES):
+            self._on_output(self.state.host, lines.take(chunk))
+        self._on_output(self.state.host, lines.take(b""))
+
     async def _supervise(self, launcher: asyncio.subprocess.Process, reader: int) -> None:
         stream = asyncio.StreamReader()
         with open(reader, "rb", buffering=0) as pipe:
             transport, _ = await asyncio.get_running_loop().connect_read_pipe(
                 lambda: asyncio.StreamReaderProtocol(stream), pipe
             )
-            showing = asyncio.create_task(output.show(stream, self.state.host))
+            showing = asyncio.create_task(self._pass_on(stream))
             restarting = asyncio.create_task(self._keep_sidecar_running())
             code = await launcher.wait()
             restarting.cancel()

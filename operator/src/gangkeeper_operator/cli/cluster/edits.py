@@ -1,0 +1,75 @@
+"""`gangkeeper restart`, `hold`, `suspend` and `resume`. Each is one patch of the job."""
+
+import secrets
+import sys
+import time
+
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.base import Json, timestamp
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.cli import documents, durations
+from gangkeeper_operator.cli.cluster.job import RemoteJob
+from gangkeeper_operator.cli.errors import BadInputError, ClusterError
+
+_LONGEST_HOLD_DAYS = 30
+
+
+def restart(remote: RemoteJob, host: int | None, output: str | None) -> None:
+    job = _unfinished(remote)
+    if job.spec.suspend:
+        raise ClusterError(f"{remote.name} is suspended; start it with `gangkeeper resume`")
+    if host is not None and host >= job.spec.hosts:
+        raise BadInputError(f"--replace-host: {remote.name} has hosts 0 to {job.spec.hosts - 1}")
+    value = f"{timestamp(time.time())},{secrets.token_hex(2)}"
+    news = "restart requested"
+    if host is not None:
+        value = f"{names.REPLACE_HOST}{host},{value}"
+        news += f", with a new pod for host {host}, on another node if one fits"
+    elif job.status.stage != "Launched":
+        news = f"is {job.status.state}, and will start afresh as it is"
+    _apply(remote, _annotation(names.RESTART_ANNOTATION, value), news, output)
+
+
+def hold_seconds(text: str) -> int:
+    seconds = 0 if text == "0" else durations.parse(text)
+    if seconds is None or seconds > _LONGEST_HOLD_DAYS * 86400:
+        raise BadInputError(
+            f"{text!r} is not allowed; write such as 90s, 30m or 1h30m, up to {_LONGEST_HOLD_DAYS}d"
+        )
+    return seconds
+
+
+def hold(remote: RemoteJob, seconds: int, output: str | None) -> None:
+    _unfinished(remote)
+    until = timestamp(time.time() + seconds) if seconds else None
+    news = f"automatic restarts are held until {until}" if until else "restarts are not held"
+    _apply(remote, _annotation(names.HOLD_ANNOTATION, until), news, output)
+
+
+def set_suspended(remote: RemoteJob, suspend: bool, output: str | None) -> None:
+    if _unfinished(remote).spec.suspend == suspend:
+        news = "was suspended already" if suspend else "was not suspended"
+    else:
+        news = "suspended; its pods get their grace period" if suspend else "resumed"
+    _apply(remote, {"spec": {"suspend": suspend}}, news, output)
+
+
+def _unfinished(remote: RemoteJob) -> TrainingJob:
+    job = remote.read()
+    if job.status.stage == "Finished":
+        raise ClusterError(
+            f"{remote.name} has {job.status.state.lower()}, and never runs again; delete it and "
+            "apply it anew"
+        )
+    return job
+
+
+def _annotation(name: str, value: str | None) -> Json:
+    return {"metadata": {"annotations": {name: value}}}
+
+
+def _apply(remote: RemoteJob, changes: Json, news: str, output: str | None) -> None:
+    remote.patch(changes)
+    sys.stdout.write(
+        documents.write([remote.body], output) if output else f"{remote.name}: {news}\n"
+    )

@@ -1,0 +1,124 @@
+"""`gangkeeper why`."""
+
+import sys
+import time
+from collections.abc import Iterator, Mapping
+
+from rich.text import Text
+
+from gangkeeper_operator.api.base import seconds_of
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.api.status import Incident
+from gangkeeper_operator.cli import documents, durations, summary, terminal
+from gangkeeper_operator.cli.cluster import status
+from gangkeeper_operator.cli.cluster.job import RemoteJob
+from gangkeeper_operator.cli.errors import ClusterError
+from gangkeeper_operator.gang import dossier
+
+_FILES = {
+    dossier.STACKS: "Stacks, equal ones together",
+    dossier.RECORDER: "Flight recorder",
+    dossier.LOGS: "Last log lines",
+}
+_MAX_SECTIONS = {dossier.STACKS: 4, dossier.RECORDER: 2, dossier.LOGS: 2}
+_DONE = {
+    "Restart": "restarted the gang, which counts against maxRestarts",
+    "RestartUncounted": "restarted the gang, without counting it",
+    "Recreate": "restarted the gang in new pods, which counts against maxRestarts",
+    "Report": "nothing: a rule says only to report it",
+    "Fail": "stopped the gang, and failed the job",
+}
+
+
+def show(remote: RemoteJob, number: int | None, output: str | None) -> None:
+    job = remote.read()
+    kept = summary.numbered_incidents(job.status)
+    if number is not None and number not in kept:
+        there_are = f"incidents {min(kept)} to {max(kept)} are kept" if kept else "it has had none"
+        raise ClusterError(f"{remote.name} has no incident {number}; {there_are}")
+    number = max(kept, default=None) if number is None else number
+    incident = None if number is None else kept[number]
+    files, problem = {}, None
+    try:
+        files = remote.evidence(incident.evidence) if incident and incident.evidence else {}
+    except ClusterError as error:
+        problem = str(error)
+    if output:
+        found = {"number": number, "incident": incident and incident.to_json(), "evidence": files}
+        sys.stdout.write(documents.write([{**found, "evidenceError": problem}], output))
+    elif number is None:
+        terminal.show([terminal.line(f"{job.title} has had no incident."), *_now(job)])
+    else:
+        terminal.show([*describe(job, number, files, problem, time.time()), *_now(job)])
+
+
+def describe(
+    job: TrainingJob, number: int, files: Mapping[str, str], problem: str | None, now: float
+) -> list[Text]:
+    incident = summary.numbered_incidents(job.status)[number]
+    ago = durations.show(round(max(0, now - seconds_of(incident.detect_time))))
+    step = "" if incident.step is None else f" at step {incident.step}"
+    title = f"{job.title}, incident {number}: {incident.reason}{step} of attempt {incident.attempt}"
+    facts = {
+        "When": f"{incident.detect_time}, {ago} ago",
+        "Cause": incident.message,
+        "Culprit": _culprit(incident),
+        "Done": _DONE[incident.action],
+        "Cost": "; ".join(_cost(job, incident, now)),
+    }
+    lines = [terminal.line(title, "bold")]
+    lines += [terminal.line(f"  {name + ':':<9}{text}") for name, text in facts.items()]
+    if problem:
+        lines += [Text(), terminal.line(f"Its evidence can't be read: {problem}")]
+    elif not files and incident.reason not in ("Disrupted", "Requested", "AssemblyTimeout"):
+        is_pending = job.status.pending_evidence and number == job.status.incident_count - 1
+        lines += [
+            Text(),
+            terminal.line(
+                "Evidence is being gathered." if is_pending else "No stacks or log lines were kept."
+            ),
+        ]
+    for name, heading in _FILES.items():
+        if text := files.get(name, "").strip():
+            shown, left_out = dossier.first_sections(text, _MAX_SECTIONS[name])
+            lines += [Text(), terminal.line(f"{heading}:", "bold")]
+            lines += [terminal.line(f"  {each}".rstrip()) for each in shown]
+            if left_out:
+                lines.append(terminal.line(f"  ({left_out} more, with -o yaml)"))
+    return lines
+
+
+def _now(job: TrainingJob) -> list[Text]:
+    return [Text(), *status.standing(job, time.time())]
+
+
+def _culprit(incident: Incident) -> str:
+    if incident.host is None:
+        return "none" if incident.reason == "Requested" else "the evidence names no host"
+    fields = {
+        "host": incident.host,
+        "rank": incident.rank,
+        "slice": incident.slice,
+        "node": incident.node,
+        "pod": incident.pod,
+        "exit code": incident.exit_code,
+    }
+    return ", ".join(f"{name} {value}" for name, value in fields.items() if value is not None)
+
+
+def _cost(job: TrainingJob, incident: Incident, now: float) -> Iterator[str]:
+    detected = seconds_of(incident.detect_time)
+    began = min(detected, seconds_of(incident.last_progress_time or incident.detect_time))
+    end = incident.resume_time or job.status.completion_time
+    ended = max(detected, seconds_of(end) if end else now)
+    until = "until the next step" if incident.resume_time else "until the end" if end else "so far"
+    yield (
+        f"{durations.show(round(ended - began))} without progress on "
+        f"{summary.count(job.spec.hosts, 'host')}: {durations.show(detected - began)} to notice, "
+        f"and {durations.show(round(ended - detected))} {until}"
+    )
+    if incident.resume_step is not None and incident.step is not None:
+        again, pace = max(0, incident.step - incident.resume_step + 1), job.status.step_time
+        worth = f", about {durations.show(again * pace.typical_seconds)}" if pace and again else ""
+        redone = f"{summary.count(again, 'step')} done again{worth}"
+        yield f"it went on from step {incident.resume_step}, with {redone}"

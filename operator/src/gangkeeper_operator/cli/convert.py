@@ -1,0 +1,37 @@
+"""`gangkeeper convert`."""
+
+from gangkeeper_operator import conversion
+from gangkeeper_operator.api.base import printable, without_nulls
+from gangkeeper_operator.cli import documents, errors, manifest
+from gangkeeper_operator.cli.errors import BadInputError
+from gangkeeper_operator.conversion.source import ConversionError
+
+
+def convert(path: str, output: str) -> str:
+    objects = without_nulls([each for each in documents.read(path) if isinstance(each, dict)])
+    sources = [each for each in objects if str(each.get("kind")) in conversion.KINDS]
+    others = [each for each in objects if str(each.get("kind")) not in conversion.KINDS]
+    if not sources:
+        kinds = sorted({str(each["kind"]) for each in others if "kind" in each})
+        found = f", only {printable(', '.join(kinds), 200)}" if kinds else ""
+        raise BadInputError(f"holds no PyTorchJob, JobSet or Indexed Job{found}")
+    jobs, notes = [], []
+    for source in sources:
+        where = f"{conversion.title(source)}: " if len(sources) > 1 else ""
+        try:
+            job, its_notes = conversion.convert(source, others)
+            manifest.check(job)
+        except ConversionError as error:
+            raise BadInputError(f"{where}{error}") from None
+        except BadInputError as error:
+            raise BadInputError(
+                *(f"{where}as a TrainingJob, {each}" for each in error.args)
+            ) from None
+        jobs.append(job)
+        notes += [where + each for each in its_notes]
+    notes += [
+        f"{conversion.title(each)} is left out; go on applying it yourself" for each in others
+    ]
+    for note in notes:
+        errors.warn(f"{errors.label(path)}: {note}")
+    return documents.write(jobs, output)

@@ -1,0 +1,96 @@
+"""`gangkeeper run --fault`: what was asked for, and what came of it."""
+
+import re
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.cli import durations, manifest, summary
+from gangkeeper_operator.cli.errors import BadInputError
+from gangkeeper_operator.cli.terminal import line
+from gangkeeper_operator.local.rehearsal import Findings, Plan
+
+_KINDS = {"hang": "hung", "crash": "crashed", "freeze": "froze", "evict": "was evicted"}
+_FORM = re.compile(r"(\w+)(?::host=([0-9]{1,5}))?(?:@step=([0-9]{1,15}))?")
+_TO_BE_SURE = "call gangkeeper.step() or set progress.logPattern to be sure"
+
+
+def plan(faults: Sequence[str], hosts: int) -> Plan:
+    if len(faults) > 1:
+        raise BadInputError("a run rehearses one fault; give it once")
+    if (match := _FORM.fullmatch(faults[0])) is None:
+        raise BadInputError(f"{faults[0]!r} is not allowed; write such as hang:host=1@step=100")
+    kind, host, step = match.groups()
+    if kind not in _KINDS:
+        raise BadInputError(f"{kind!r} is not allowed; {manifest.suggest(kind, list(_KINDS))}")
+    if host and int(host) >= hosts:
+        raise BadInputError(f"there is no host {host}; this job has hosts 0 to {hosts - 1}")
+    return Plan(kind, int(host) if host else hosts - 1, int(step) if step else None)
+
+
+def announce(planned: Plan, job: TrainingJob) -> str:
+    when = "after the first checkpoint" if planned.step is None else f"at step {planned.step}"
+    limit = f", and is acted on after stallSeconds, {job.spec.timeouts.stall_seconds} s"
+    return f"the {planned.kind} on host {planned.host} comes {when}" + limit * (
+        planned.kind == "hang"
+    )
+
+
+def report(found: Findings, job: TrainingJob) -> list[Text]:
+    planned = found.plan
+    if found.step is None:
+        return [
+            line(f"Rehearsal: there was no {planned.kind}: {_why_not(found, job)}.", "bold yellow")
+        ]
+    title = f"Rehearsal: host {planned.host} {_KINDS[planned.kind]} at step {found.step}."
+    facts = {"Noticed": "no; the run ended first"}
+    if found.incident is not None and found.noticed is not None:
+        incident = summary.numbered_incidents(job.status).get(found.incident)
+        facts["Noticed"] = f"after {durations.show(found.noticed)}"
+        facts["Noticed"] += f", as {incident.reason}" if incident else ""
+        facts["Outcome"] = _outcome(found, found.step)
+    if found.noticed is not None and found.resumed is not None:
+        parts = {"to notice": found.noticed, "to restart": found.resumed - found.noticed}
+        if found.caught_up is not None and found.caught_up > found.resumed:
+            parts["to catch up"] = found.caught_up - found.resumed
+        each = ", ".join(f"{durations.show(seconds)} {what}" for what, seconds in parts.items())
+        facts["Cost"] = f"{durations.show(sum(parts.values()))}: {each}"
+    return [
+        line(title, "bold"),
+        *(line(f"  {name + ':':<9}{text}") for name, text in facts.items()),
+    ]
+
+
+def _why_not(found: Findings, job: TrainingJob) -> str:
+    if not found.before.has_stepped:
+        return "no step was seen; call gangkeeper.step(), or set progress.logPattern"
+    reached = f"the run ended at step {job.status.step}"
+    if found.plan.step is None:
+        return f"{reached}, with no checkpoint seen well before that; choose a step with @step=N"
+    return f"{reached}; choose an earlier one"
+
+
+def _outcome(found: Findings, struck: int) -> str:
+    before, after = found.before, found.after
+    if not after.has_stepped:
+        return "it never trained again"
+    if after.first_step is None or before.first_step is None:
+        if not after.has_loaded:
+            guess = "it seems that it began again from zero, since no checkpoint load was seen"
+        elif before.has_saved and not before.has_loaded:
+            guess = "it seems that it resumed from its checkpoint, since it loaded one"
+        else:
+            guess = "it loaded a file, which may or may not be its latest checkpoint"
+        return f"{guess}; it shows no step numbers, so {_TO_BE_SURE}"
+    again = summary.count(max(0, struck - after.first_step + 1), "step")
+    if after.first_step > before.first_step:
+        return f"resumed from its checkpoint, at step {after.first_step}, and did {again} again"
+    start = "zero" if after.first_step <= 1 else f"where this run began, step {after.first_step}"
+    if not before.has_saved:
+        hint = "no checkpoint was seen before the fault"
+    elif after.has_loaded:
+        hint = "it loaded a file, but not the step or the optimizer's state"
+    else:
+        hint = "it had saved a checkpoint, and did not load it"
+    return f"began again from {start}, and did {again} again: {hint}"

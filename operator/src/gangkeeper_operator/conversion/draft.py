@@ -1,0 +1,174 @@
+"""The TrainingJob that is being made, and what is the same whatever it is made from."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.base import Json
+from gangkeeper_operator.api.spec import Spec
+from gangkeeper_operator.conversion import stored, templates
+from gangkeeper_operator.conversion.source import ConversionError, Source
+
+_FIELD_PATH = re.compile(r"metadata\.(?:labels|annotations)\['(.+)'\]")
+# Of the operators that it comes from. Only the completion index is on our pods too.
+_THEIRS = re.compile(
+    r".*(jobset\.sigs\.k8s\.io|kubeflow\.org|batch\.kubernetes\.io)/.*|job-name|controller-uid"
+)
+_COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+_QUEUE = "kueue.x-k8s.io/queue-name"
+
+
+class Draft:
+    def __init__(self, source: Source, others: Sequence[Json]) -> None:
+        self.others = others
+        self.notes: list[str] = []
+        self.spec: Json = {}
+        self.restart: Json = {}
+        metadata = source.child("metadata")
+        self.is_stored = metadata.has("uid")
+        metadata.skip(*stored.METADATA)
+        self.name = metadata.take("name", str) or self._generated_name(metadata)
+        metadata.skip("generateName")
+        self._namespace = metadata.take("namespace", str)
+        self.labels = metadata.take("labels", dict) or {}
+        self.annotations = stored.as_written(
+            {"annotations": metadata.take("annotations", dict) or {}}
+        )["annotations"]
+
+    @property
+    def template(self) -> Json:
+        template: Json = self.spec["template"]
+        return template
+
+    def note(self, path: str, text: str) -> None:
+        self.notes.append(f"{path}: {text}")
+
+    def host_name(self, host: int | str) -> str:
+        return f"{self.name}-{host}.{self.name}"
+
+    def carry(self, source: Source, *fields: str) -> None:
+        for field in fields:
+            if (value := source.take(field, int)) is not None:
+                self.spec[field] = value
+
+    def carry_suspend(self, source: Source) -> None:
+        if not source.take("suspend", bool):
+            return
+        if _QUEUE in self.labels:
+            self.note(source.at("suspend"), "dropped, since Kueue queues the pods themselves")
+        else:
+            self.spec["suspend"] = True
+
+    def carry_budget(self, path: str, restarts: int | None) -> None:
+        if restarts is None:
+            return
+        self.restart["maxRestarts"] = restarts
+        if restarts:
+            self.note(
+                path,
+                "became restart.maxRestarts, which counts restarts of the whole gang within 6 hours",
+            )
+        else:
+            self.note(
+                path,
+                "became restart.maxRestarts: 0, so the first crash or stall fails the job; remove that to have it restarted",
+            )
+
+    def rename_hosts(self, changes: Mapping[str, str]) -> None:
+        for old, new in changes.items():
+            self.note("spec.template", f"the host name {old} became {new}")
+
+    def translate_labels(self, constants: Mapping[str, str], renamed: Mapping[str, str]) -> None:
+        """For those that the other operator put on its pods, wherever the template reads them."""
+        for variable in templates.variables(self.template):
+            for reference in templates.mappings(variable.get("valueFrom")):
+                if (key := _key_of(reference)) in constants:
+                    variable.pop("valueFrom", None)
+                    variable["value"] = constants[key]
+        for each in templates.mappings(self.template["spec"]):
+            key = _key_of(each)
+            if key in renamed:
+                each["fieldPath"] = f"metadata.labels['{renamed[key]}']"
+            elif key:
+                self._note_if_lost(key)
+            selected = each.get("matchLabels")
+            for key in list(selected) if isinstance(selected, dict) else ():
+                each["matchLabels"][self._selectable(key, renamed)] = each["matchLabels"].pop(key)
+            if isinstance(each.get("key"), str) and "operator" in each and "effect" not in each:
+                each["key"] = self._selectable(each["key"], renamed)
+
+    def finish(self) -> Json:
+        self._advise()
+        self.spec["template"] = stored.without_defaults(self.template)
+        given = {**self.spec, **({"restart": self.restart} if self.restart else {})}
+        order = [each.alias for each in Spec.model_fields.values() if each.alias != "template"]
+        metadata = {
+            "name": self.name,
+            "namespace": self._namespace,
+            "labels": self.labels,
+            "annotations": self.annotations,
+        }
+        return {
+            "apiVersion": names.API_VERSION,
+            "kind": names.KIND,
+            "metadata": {key: value for key, value in metadata.items() if value},
+            "spec": {key: given[key] for key in (*order, "template") if key in given},
+        }
+
+    def _selectable(self, key: str, renamed: Mapping[str, str]) -> str:
+        if key not in renamed:
+            self._note_if_lost(key)
+        return renamed.get(key, key)
+
+    def _note_if_lost(self, key: str) -> None:
+        own = self.template.get("metadata", {})
+        is_kept = key in (_COMPLETION_INDEX, *own.get("labels", {}), *own.get("annotations", {}))
+        if _THEIRS.fullmatch(key) and not is_kept:
+            self.note("spec.template", f"it reads {key}, which the pods no longer have")
+
+    def _advise(self) -> None:
+        pod, own = self.template["spec"], self.template.get("metadata", {})
+        wanted = self.spec.get("trainerContainer") or own.get("annotations", {}).get(
+            names.DEFAULT_CONTAINER_ANNOTATION
+        )
+        trainer = next((c for c in pod["containers"] if c["name"] == wanted), None)
+        if trainer is None:
+            trainer = next(
+                (c for c in pod["containers"] if _has_accelerator(c)), pod["containers"][0]
+            )
+            if len(pod["containers"]) > 1:
+                self.spec["trainerContainer"] = trainer["name"]
+                self.note(
+                    "spec.trainerContainer",
+                    f"taken to be {trainer['name']}; only its exit ends the job",
+                )
+        where = f"container {trainer['name']}"
+        if not trainer.get("command"):
+            self.note(
+                where, "with no `command` its stalls go unseen; copy the image's entrypoint there"
+            )
+        for probe in (each for each in ("livenessProbe", "startupProbe") if each in trainer):
+            self.note(
+                where, f"its {probe} also runs between attempts, and may end the pod; remove it"
+            )
+        if pod.pop("hostname", None):
+            self.note("spec.template.spec.hostname", "not carried over; it is <job>-<host>")
+        for field in own.keys() - {"labels", "annotations", "finalizers"}:
+            del own[field]
+            self.note(f"spec.template.metadata.{field}", "not carried over")
+
+    def _generated_name(self, metadata: Source) -> str:
+        if not (prefix := metadata.take("generateName", str)):
+            raise ConversionError("metadata.name: required; add it")
+        self.note("metadata.generateName", "became the name")
+        return prefix.rstrip("-")
+
+
+def _key_of(reference: Json) -> str:
+    match = _FIELD_PATH.fullmatch(str(reference.get("fieldPath")))
+    return match[1] if match else ""
+
+
+def _has_accelerator(container: Json) -> bool:
+    limits = container.get("resources", {}).get("limits", {})
+    return any(re.search("/(gpu|tpu|neuron)", name) for name in limits)

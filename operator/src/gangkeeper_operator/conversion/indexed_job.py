@@ -1,0 +1,52 @@
+"""An Indexed Job. Its hosts keep their names."""
+
+from gangkeeper_operator.api import names
+from gangkeeper_operator.conversion import accelerators, batch, stored, templates
+from gangkeeper_operator.conversion.draft import Draft
+from gangkeeper_operator.conversion.source import Source
+
+_ACTIONS = {
+    "FailJob": "Fail",
+    "FailIndex": "Fail",
+    "Ignore": "RestartUncounted",
+    "Count": "Restart",
+}
+_DEFAULT_BACKOFF_LIMIT, _NO_LIMIT = 6, 2**31 - 1
+
+
+def convert(spec: Source, draft: Draft) -> None:
+    draft.spec.update(hosts=batch.size(spec, "NonIndexed"), template=templates.read(spec))
+    own = draft.template.setdefault("metadata", {})
+    if draft.is_stored and draft.labels == own.get("labels"):
+        draft.labels = {}  # A Job with none is given its template's.
+    draft.labels = stored.without_job_labels(draft.labels, draft.name)
+    own["labels"] = stored.without_job_labels(own.get("labels", {}), draft.name)
+
+    draft.carry(spec, "activeDeadlineSeconds", "ttlSecondsAfterFinished")
+    draft.carry_suspend(spec)
+    field = "backoffLimitPerIndex" if spec.has("backoffLimitPerIndex") else "backoffLimit"
+    draft.carry_budget(spec.at(field), spec.count(field, _DEFAULT_BACKOFF_LIMIT))
+    spec.skip_if("backoffLimit", _NO_LIMIT)
+    if rules := batch.rules(spec, draft, _ACTIONS):
+        draft.restart["rules"] = rules
+    draft.translate_labels(
+        dict.fromkeys(stored.JOB_NAME_LABELS, draft.name),
+        dict.fromkeys(stored.JOB_NAME_LABELS, names.JOB_LABEL),
+    )
+    _keep_service_working(draft)
+    accelerators.carry_tpu(draft, slices=1)
+    accelerators.guess_framework(draft)
+
+
+def _keep_service_working(draft: Draft) -> None:
+    if not (subdomain := draft.template["spec"].get("subdomain")):
+        return
+    draft.note(
+        "spec.template.spec.subdomain",
+        f"the headless Service {subdomain} is still yours to make; it can select job-name: {draft.name}",
+    )
+    # The operator adds the short form of that label.
+    long_form = stored.JOB_NAME_LABELS[1]
+    services = (each for each in draft.others if each.get("kind") == "Service")
+    if any(each.get(long_form) == draft.name for each in templates.mappings(list(services))):
+        draft.template["metadata"]["labels"][long_form] = draft.name

@@ -1,0 +1,110 @@
+"""Reads, compares and rewrites pod templates."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pydantic
+
+from gangkeeper_operator.api.base import Json, printable
+from gangkeeper_operator.api.template import Template
+from gangkeeper_operator.conversion import stored
+from gangkeeper_operator.conversion.source import ConversionError, Source
+
+
+def read(owner: Source) -> Json:
+    template = owner.need("template", dict)
+    try:
+        Template.model_validate(template, by_name=False)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        path = "".join(
+            f"[{each}]" if isinstance(each, int) else f".{each}" for each in first["loc"]
+        )
+        mend = (
+            "required; add it"
+            if first["type"] == "missing"
+            else first["msg"].replace("Input", "it", 1)
+        )
+        raise ConversionError(f"{owner.at('template')}{path}: {mend}") from None
+    template["spec"].pop("restartPolicy", None)
+    if "metadata" in template:
+        template["metadata"] = stored.as_written(template["metadata"])
+    return dict(stored.without_defaults(template))
+
+
+def containers(template: Json) -> list[Json]:
+    return [*template["spec"].get("initContainers", []), *template["spec"]["containers"]]
+
+
+def variables(template: Json) -> list[Json]:
+    return [each for container in containers(template) for each in container.get("env", [])]
+
+
+def text(template: Json) -> str:
+    """All that its containers are told."""
+    words = [
+        word for c in containers(template) for word in c.get("command", []) + c.get("args", [])
+    ]
+    return "\n".join([*words, *(each.get("value", "") for each in variables(template))])
+
+
+def rewrite(
+    template: Json, pattern: str, replace: Callable[[re.Match[str]], str]
+) -> dict[str, str]:
+    """In commands, arguments and variables. Returns what became what."""
+    changes: dict[str, str] = {}
+
+    def change(match: re.Match[str]) -> str:
+        return changes.setdefault(match[0], replace(match))
+
+    for container in containers(template):
+        for words in (container.get("command", []), container.get("args", [])):
+            words[:] = [re.sub(pattern, change, word) for word in words]
+    for each in variables(template):
+        if "value" in each:
+            each["value"] = re.sub(pattern, change, each["value"])
+    return {old: new for old, new in changes.items() if old != new}
+
+
+def spellings(template: Json, value: str) -> str:
+    """A pattern for the value, or for a reference to a variable that holds it."""
+    names = [re.escape(each["name"]) for each in variables(template) if each.get("value") == value]
+    references = (rf"\$\({name}\)|\$\{{{name}\}}|\${name}\b" for name in names)
+    return f"(?:{'|'.join([*references, re.escape(value)])})"
+
+
+def mappings(value: Any) -> Iterator[Json]:
+    if isinstance(value, dict):
+        yield value
+    for item in (
+        list(value.values())
+        if isinstance(value, dict)
+        else value
+        if isinstance(value, list)
+        else ()
+    ):
+        yield from mappings(item)
+
+
+def differences(kept: Any, other: Any, path: str = "") -> Iterator[str]:
+    """What `other` has, or lacks, that `kept` does not."""
+    if kept == other:
+        return
+    if isinstance(kept, list) and isinstance(other, list) and _are_named(kept + other):
+        kept, other = ({each["name"]: each for each in side} for side in (kept, other))
+    if isinstance(kept, dict) and isinstance(other, dict):
+        for key in {**kept, **other}:
+            yield from differences(kept.get(key), other.get(key), f"{path}.{key}")
+    else:
+        shown = "left out" if other is None else printable(json.dumps(other), 200)
+        yield f"{path[1:]} is {shown}"
+
+
+def _are_named(items: list[Any]) -> bool:
+    """Mounts have names too, which need not differ."""
+    return all(
+        isinstance(each, dict) and isinstance(each.get("name"), str) and "mountPath" not in each
+        for each in items
+    )

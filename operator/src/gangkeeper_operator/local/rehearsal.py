@@ -1,0 +1,124 @@
+"""Has one host of a local run suffer one fault, and notes what follows."""
+
+import dataclasses
+import json
+import logging
+import signal
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gangkeeper import layout, procfs, rehearsal
+from gangkeeper_operator.api.protocol import Run
+from gangkeeper_operator.api.status import Status
+from gangkeeper_operator.gang.hosts import leading_run
+from gangkeeper_operator.local.pod import LocalPod
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    kind: str
+    host: int
+    step: int | None
+
+
+@dataclass
+class Attempt:
+    first_step: int | None = None  # Only where the program numbers its steps.
+    has_stepped: bool = False
+    has_saved: bool = False
+    has_loaded: bool = False
+
+
+@dataclass
+class Findings:
+    """Times are in seconds since the fault."""
+
+    plan: Plan
+    step: int | None = None  # At which it struck, if it did.
+    before: Attempt = dataclasses.field(default_factory=Attempt)
+    after: Attempt = dataclasses.field(default_factory=Attempt)
+    incident: int | None = None  # Its number.
+    noticed: float | None = None
+    resumed: float | None = None
+    caught_up: float | None = None
+
+
+class Rehearsal:
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        self.findings = Findings(plan)
+        self.variables = {layout.REHEARSAL: str(folder)}
+        self._plan, self._folder = plan, folder
+        self._attempt = self._earlier_incidents = 0
+        self._struck_at = 0.0
+        folder.mkdir()
+        (folder / rehearsal.PLAN).write_text(json.dumps(dataclasses.asdict(plan)))
+
+    def look(self, status: Status, runs: Sequence[Run], pod: LocalPod | None) -> None:
+        """`pod` is that of the planned host."""
+        found, runs = self.findings, [run for run in runs if not run.precompile]
+        if found.step is None:
+            self._await_fault(status, runs, pod)
+        if found.step is None:
+            return
+        _note(found.before, [run for run in runs if run.attempt == self._attempt])
+        elapsed = time.monotonic() - self._struck_at
+        if found.incident is None and status.incident_count > self._earlier_incidents:
+            found.incident, found.noticed = self._earlier_incidents, elapsed
+        later = [run for run in runs if run.attempt > self._attempt]
+        _note(found.after, later)
+        if run := leading_run(later):
+            if found.resumed is None:
+                found.resumed = max(found.noticed or 0, elapsed - (run.first_step_age or 0))
+            if found.caught_up is None and not run.step_is_count and (run.step or 0) >= found.step:
+                is_ahead = (run.first_step or 0) > found.step
+                found.caught_up = found.resumed if is_ahead else elapsed
+
+    def _await_fault(self, status: Status, runs: Sequence[Run], pod: LocalPod | None) -> None:
+        struck = self._folder / rehearsal.STRUCK
+        if not struck.exists():
+            if status.attempt != self._attempt:  # It has had a fault of its own.
+                self._attempt, self.findings.before = status.attempt, Attempt()
+            self._earlier_incidents = status.incident_count
+            runs = [run for run in runs if run.attempt == status.attempt]
+            _note(self.findings.before, runs)
+            run = leading_run(runs)
+            if pod is None or run is None or status.stage != "Launched" or not self._is_due(run):
+                return
+            if rehearsal.claim(str(self._folder), run.step or 0):
+                self._strike(pod)
+        record = json.loads(struck.read_text())
+        self.findings.step, self._struck_at = record["step"], record["time"]
+        log.info(
+            "rehearsal: %s on host %d at step %d", self._plan.kind, self._plan.host, record["step"]
+        )
+        if self._plan.kind == "evict" and pod is not None:
+            pod.evict()
+
+    def _is_due(self, run: Run) -> bool:
+        if self._plan.step is not None:
+            return (run.step or 0) >= self._plan.step
+        return (run.first_step_age or 0) >= rehearsal.SECONDS_WITHOUT_SAVE
+
+    def _strike(self, pod: LocalPod) -> None:
+        """From outside, where no rank has seen the step."""
+        kind, pids = self._plan.kind, pod.command_processes()
+        if kind == "hang":
+            pythons = [pid for pid in pids if procfs.catches(pid, rehearsal.HANG_SIGNAL)]
+            # Any other program can only be stopped.
+            signum, pids = (rehearsal.HANG_SIGNAL, pythons) if pythons else (signal.SIGSTOP, pids)
+        else:
+            signum = signal.SIGKILL if kind == "crash" else signal.SIGSTOP
+        for pid in pids if kind != "evict" else ():
+            procfs.send_signal(pid, signum)
+
+
+def _note(attempt: Attempt, runs: Sequence[Run]) -> None:
+    attempt.has_saved |= any(run.saved for run in runs)
+    attempt.has_loaded |= any("checkpointLoad" in run.spent for run in runs)
+    if run := leading_run(runs):
+        attempt.has_stepped = True
+        attempt.first_step = attempt.first_step if run.step_is_count else run.first_step
