@@ -1,28 +1,20 @@
 # One image for the operator and the sidecar. BASE_IMAGE is any Debian with python3 3.11 or later.
 ARG BASE_IMAGE=python:3.11-slim-bookworm
 
-# The list of dependencies alone, so that other edits to pyproject.toml don't reinstall them.
-FROM ${BASE_IMAGE} AS requirements
-COPY pyproject.toml /
-RUN python3 -c 'import tomllib; \
-project = tomllib.load(open("/pyproject.toml", "rb")); \
-print(*project["project"]["dependencies"], sep="\n", file=open("/runtime.txt", "w")); \
-print(*project["build-system"]["requires"], sep="\n", file=open("/build.txt", "w"))'
-
 # pip and the build backend live in /opt/build, which stays out of the final image.
 FROM ${BASE_IMAGE} AS dependencies
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 # Debian packages ensurepip apart from python3.
 RUN python3 -c 'import ensurepip' 2>/dev/null \
     || { apt-get update && apt-get install --yes --no-install-recommends python3-venv; }
-COPY --from=requirements /runtime.txt /build.txt /
+COPY image-requirements.txt /
 # Root filesystems are read-only, so bytecode must be compiled now. It is unchecked because
 # copying between stages need not preserve the sources' timestamps.
 RUN python3 -m venv /opt/build \
-    && /opt/build/bin/pip install --requirement /build.txt \
+    && /opt/build/bin/pip install hatchling \
     && python3 -m venv --without-pip /opt/gangkeeper \
     && /opt/build/bin/pip --python /opt/gangkeeper/bin/python \
-        install --no-compile --requirement /runtime.txt \
+        install --no-compile --requirement /image-requirements.txt \
     && python3 -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/gangkeeper/lib
 
 FROM dependencies AS project

@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo cluster-demo test quick-test extra-test lint bench generate
+.PHONY: demo cluster-demo test quick-test extra-test lint bench generate pin
 
 demo: $(READY)
 	rm -rf checkpoints/sorter
@@ -34,6 +34,9 @@ bench: $(READY)
 
 generate: $(READY)
 	$(BIN)/python -m scripts.generate
+
+pin: $(READY)
+	$(BIN)/python -m scripts.pin
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'

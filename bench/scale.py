@@ -1,6 +1,5 @@
 """The real operator and API server, with ten thousand simulated hosts and no kubelet."""
 
-import base64
 import json
 import re
 import subprocess
@@ -101,7 +100,6 @@ def measure(cluster, sizes):
     create(cluster, sizes)
     tokens, found = sign_tokens(cluster), {}
     assert len(tokens) == sum(sizes)
-    secret = cluster.get("secret", f"{harness.RELEASE}-authority", harness.OPERATOR_NAMESPACE)
     with swarm_on(cluster) as tell:
 
         def follow_until_all_run():
@@ -109,7 +107,7 @@ def measure(cluster, sizes):
             return tell("count") == len(tokens)
 
         follow_until_all_run()
-        tell("start", base64.b64decode(secret["data"]["tls.crt"]).decode(), tokens)
+        tell("start", tokens)
         wait_until(follow_until_all_run, "every host to run", timeout=600, period=2)
         leader = jobs.leader(cluster)
         time.sleep(SECONDS / 5)  # A new job's status is written more often.

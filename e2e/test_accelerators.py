@@ -1,29 +1,13 @@
 """JAX, TPU placement and GKE's notices, on nodes that are labelled for the part."""
 
 import re
-from contextlib import contextmanager
 
 import pytest
 
 from e2e.jobs import Job
+from e2e.tpus import SLICE, tpu_pools
 
 WAITS = ["python", "e2e/programs/light.py", "*:*:wait"]
-POOL = "cloud.google.com/gke-nodepool"
-SLICE = {"accelerator": "tpu-v5p-slice", "topology": "2x2x2"}
-
-
-@contextmanager
-def tpu_pools(cluster):
-    """With only three nodes, each is a pool with room for the two hosts of a slice."""
-    labels = {f"cloud.google.com/gke-tpu-{name}": value for name, value in SLICE.items()}
-    try:
-        for node in cluster.nodes:
-            pairs = {**labels, POOL: f"pool-of-{node}"}
-            cluster.kubectl("label", "node", node, *(f"{k}={v}" for k, v in pairs.items()))
-        with cluster.advertising("google.com/tpu", dict.fromkeys(cluster.nodes, 16)):
-            yield
-    finally:
-        cluster.kubectl("label", "nodes", "--all", *(f"{name}-" for name in (*labels, POOL)))
 
 
 @pytest.mark.alone

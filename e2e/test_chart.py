@@ -29,6 +29,15 @@ def test_the_chart_passes_strict_lint() -> None:
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+def test_the_packaged_chart_renders_as_its_folder_does(cluster: Cluster, tmp_path) -> None:
+    cluster.helm("package", paths.CHART, "--destination", tmp_path)
+    packaged, folder = (
+        cluster.helm("template", RELEASE, chart, f"--set=image.repository={REPOSITORY}").stdout
+        for chart in (tmp_path / f"gangkeeper-{VERSION}.tgz", paths.CHART)
+    )
+    assert packaged == folder
+
+
 def test_the_operator_is_configured_by_default() -> None:
     rendered = render()
     environment = environment_of(rendered)

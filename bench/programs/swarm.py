@@ -13,8 +13,14 @@ import sys
 import time
 from pathlib import Path
 
-import aiohttp
+import msgspec
 import uvloop
+from websockets.client import ClientProtocol
+from websockets.frames import Frame, Opcode
+from websockets.uri import parse_uri
+
+from gangkeeper import layout
+from gangkeeper_operator.hub.tls import Stream
 
 RECORDED = Path(__file__).parents[2] / "tests" / "releases" / "0.1.0"
 TRAINING = json.loads((RECORDED / "report-training.json").read_text())
@@ -27,61 +33,87 @@ SERVER_NAME = "gangkeeper.gangkeeper-system.svc"
 ADDRESSES = 250
 
 
+URI = parse_uri(f"wss://{SERVER_NAME}:8080/agent")
+
+
+class Connection(Stream):
+    def __init__(self, agent, tls):
+        super().__init__(tls, SERVER_NAME)
+        self.agent, self.socket = agent, ClientProtocol(URI)
+        self.is_open, self.is_closed = asyncio.Event(), asyncio.Event()
+
+    def opened(self):
+        request = self.socket.connect()
+        request.headers["Authorization"] = f"Bearer {self.agent.token}"
+        self.socket.send_request(request)
+        self.flush()
+
+    def received(self, data):
+        self.socket.receive_data(data)
+        for event in self.socket.events_received():
+            if not isinstance(event, Frame):
+                self.is_open.set()
+            elif event.opcode is Opcode.TEXT:
+                self.agent.connection = self
+                self.agent.obey(msgspec.json.decode(event.data))
+        if self.socket.close_expected() or self.socket.handshake_exc:
+            self.transport.abort()
+
+    def flush(self):
+        self.write(b"".join(self.socket.data_to_send()))
+
+    def connection_lost(self, exc):
+        self.is_open.set()
+        self.is_closed.set()
+
+
 class Agent:
     def __init__(self, job, token):
         self.job, self.token = job, token
-        self.socket = self.server = self.attempt = self.desired = self.has_crashed = None
-        self.is_busy, self.launched_at, self.told_at = False, 0.0, {}
+        self.connection = self.server = self.attempt = self.desired = self.has_crashed = None
+        self.is_busy, self.launched_at, self.told_at, self.beats = False, 0.0, {}, 0
 
-    async def run(self, swarm, session):
-        delay = 0.1
+    async def run(self, swarm, address):
+        """It retries as a real sidecar does."""
+        loop, delay = asyncio.get_running_loop(), 0.1
+        loop.call_later(random.uniform(0, 2), self.beat)
         while True:
+            self.server, connection, transport = swarm.leader, Connection(self, swarm.tls), None
             try:
-                self.server, headers = swarm.leader, {"Authorization": f"Bearer {self.token}"}
                 async with asyncio.timeout(10):
-                    socket = await session.ws_connect(
-                        f"https://{self.server}:8080/agent",
-                        headers=headers,
-                        server_hostname=SERVER_NAME,
+                    transport, _ = await loop.create_connection(
+                        lambda each=connection: each, self.server, 8080, local_addr=(address, 0)
                     )
-                delay, beating = 0.1, asyncio.create_task(self.beat(socket))
-                try:
-                    async for message in socket:
-                        self.socket = socket
-                        await self.obey(json.loads(message.data))
-                finally:
-                    beating.cancel()
-            except (aiohttp.ClientError, OSError, TypeError):
-                pass
-            self.socket = None
+                    await connection.is_open.wait()
+                await connection.is_closed.wait()
+            except OSError:
+                if transport:
+                    transport.abort()
+            delay, self.connection = 0.1 if self.connection else delay, None
             await asyncio.sleep(delay * random.uniform(0.5, 1))
             delay = min(2 * delay, 2)
 
-    async def beat(self, socket):
-        await asyncio.sleep(random.uniform(0, 2))
-        for count in range(sys.maxsize):
-            if self.socket is socket and not socket.closed:
-                await self.report()
-                if count % 5 == 0:
-                    await socket.ping()
-            await asyncio.sleep(2)
+    def beat(self):
+        asyncio.get_running_loop().call_later(2, self.beat)
+        if self.connection and not self.connection.transport.is_closing():
+            self.report()
+            self.beats += 1
+            if self.beats % 5 == 0:
+                self.connection.socket.send_ping(b"ping")
+                self.connection.flush()
 
-    async def obey(self, desired):
+    def obey(self, desired):
         before, self.desired = self.desired, desired
         self.told_at.setdefault((desired["attempt"], desired["mode"]), time.monotonic())
         if desired["mode"] == "Run" and desired["attempt"] != self.attempt:
-            self.attempt, self.launched_at, self.has_crashed = (
-                desired["attempt"],
-                time.time(),
-                False,
-            )
-        self.is_busy = (
-            self.attempt is not None and desired["mode"] in ("Run", "Hold") and not self.has_crashed
-        )
+            self.attempt, self.launched_at = desired["attempt"], time.time()
+            self.has_crashed = False
+        is_told_to_run = self.attempt is not None and desired["mode"] in ("Run", "Hold")
+        self.is_busy = is_told_to_run and not self.has_crashed
         if before is None or any(before[k] != desired[k] for k in ("attempt", "mode", "evidence")):
-            await self.report()
+            self.report()
 
-    async def report(self):
+    def report(self):
         age, name = time.time() - self.launched_at, self.desired["evidence"]
         run = self.attempt is not None and {
             **TRAINING["launcher"]["run"],
@@ -95,24 +127,23 @@ class Agent:
         }
         state = {"seen": self.desired["attempt"], "busy": self.is_busy, "run": run or None}
         message = {**TRAINING, "launcher": {**TRAINING["launcher"], **state}}
-        await self.socket.send_str(json.dumps(message, separators=(",", ":")))
+        self.connection.socket.send_text(msgspec.json.encode(message))
+        self.connection.flush()
 
 
 class Swarm:
     def __init__(self):
         self.agents, self.tasks, self.leader = [], [], None
+        # Checking the certificate would cost only this process, which shares the machine.
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self.tls.check_hostname, self.tls.verify_mode = False, ssl.CERT_NONE
+        self.tls.set_ecdh_curve(layout.TLS_CURVE)
 
-    async def start(self, authority, tokens):
-        tls = ssl.create_default_context(cadata=authority)
-        sessions = [
-            aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(ssl=tls, limit=0, local_addr=(f"10.73.0.{i + 1}", 0))
-            )
-            for i in range(ADDRESSES)
-        ]
+    async def start(self, tokens):
         self.agents = [Agent(*each) for each in tokens]
         for index, agent in enumerate(self.agents):
-            self.tasks.append(asyncio.create_task(agent.run(self, sessions[index % ADDRESSES])))
+            address = f"10.73.0.{index % ADDRESSES + 1}"
+            self.tasks.append(asyncio.create_task(agent.run(self, address)))
 
     async def follow(self, leader):
         """What the Service does for real sidecars."""
@@ -120,13 +151,15 @@ class Swarm:
 
     async def count(self):
         """Those that run, and that the leader has spoken to."""
-        return sum(bool(a.socket and a.server == self.leader and a.is_busy) for a in self.agents)
+        return sum(
+            bool(a.connection and a.server == self.leader and a.is_busy) for a in self.agents
+        )
 
     async def crash(self, job):
         """Returns the seconds from the crash until the last host is told to run again."""
         gang, began = [each for each in self.agents if each.job == job], time.monotonic()
         gang[-1].has_crashed, gang[-1].is_busy, wanted = True, False, (gang[0].attempt + 1, "Run")
-        await gang[-1].report()
+        gang[-1].report()
         while not all(wanted in each.told_at for each in gang):
             await asyncio.sleep(0.2)
         return max(each.told_at[wanted] for each in gang) - began

@@ -13,8 +13,8 @@ from e2e.harness.images import Image
 from e2e.harness.progress import step
 from e2e.harness.shell import run
 
-DEPENDENCY_INPUTS = ("Dockerfile", ".dockerignore", "pyproject.toml")
-SOURCE_INPUTS = ("README.md", "agent/src", "operator/src")
+DEPENDENCY_INPUTS = ("Dockerfile", ".dockerignore", "image-requirements.txt")
+SOURCE_INPUTS = ("LICENSE", "pyproject.toml", "README.md", "agent/src", "operator/src")
 
 
 def operator_image() -> Image:

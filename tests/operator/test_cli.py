@@ -1,13 +1,14 @@
 """Reading manifests as people save them, through `gangkeeper render`."""
 
 import json
+import re
+import subprocess
+import sys
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from gangkeeper_operator.cli.app import app
-from tests.support import manifests
+from tests.support import cli, manifests
 
 CLEAN = yaml.safe_dump(manifests.manifest())
 
@@ -15,9 +16,7 @@ CLEAN = yaml.safe_dump(manifests.manifest())
 @pytest.fixture
 def invoke(tmp_path):
     def invoke(content, *flags, command="render"):
-        path = tmp_path / "job.yaml"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return CliRunner().invoke(app, [command, str(path), *flags], catch_exceptions=False)
+        return cli.on_file(tmp_path, command, content, *flags)
 
     return invoke
 
@@ -126,3 +125,44 @@ def test_run_refuses_what_only_a_cluster_could_run(invoke, manifest, message):
     result = invoke(json.dumps(manifest), command="run")
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "mend"),
+    [
+        ("timeouts: {stallSeconds: 5m}", "spec.timeouts.stallSeconds: .* of seconds: 300"),
+        ("framework: pytorch", "spec.framework: .* did you mean PyTorch"),
+        ("timeout: {}", "spec.timeout: unknown field; did you mean timeouts"),
+    ],
+)
+def test_a_slip_gets_its_mend(invoke, text, mend):
+    assert re.fullmatch(f".*job.yaml: {mend}.?\n", invoke(f"{CLEAN}  {text}\n").stderr)
+
+
+def test_a_slip_in_the_template_is_warned_of_since_its_pods_would_silently_lack_it(invoke):
+    result = invoke(json.dumps(manifests.with_trainer(resource={"limits": {}})))
+    assert result.exit_code == 0
+    assert "containers[0].resource: unknown field" in result.stderr
+    assert "did you mean resources?" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("hnag", "did you mean hang?"),
+        ("hang:host=2", "hosts 0 to 1"),
+        ("hang@130", "such as hang:host=1@step=100"),
+    ],
+)
+def test_a_bad_fault_is_refused_before_anything_runs(invoke, fault, message):
+    result = invoke(CLEAN, "--fault", fault, command="run")
+    assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+def test_help_imports_nothing_heavy():
+    program = "from gangkeeper_operator.cli.app import main; main()"
+    command = [sys.executable, "-X", "importtime", "-c", program, "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = set(re.findall(r"(?m)\| +(\w+)$", result.stderr))
+    assert "typer" in imported
+    assert not imported & {"kubernetes", "pydantic", "rich", "yaml", "asyncio"}

@@ -79,7 +79,7 @@ def test_evidence_is_pruned_with_its_incidents():
 def test_the_evidence_of_4096_unlike_hosts_fits_a_configmap_and_starts_with_the_culprit():
     def evidence(index):
         frames = [f"{index}.py:{line} {'語' * 250}" for line in range(48)]
-        stack = protocol.Stack(ranks=range(8 * index, 8 * index + 8), frames=frames)
+        stack = protocol.Stack(ranks=range(8 * index, 8 * index + 8), frames=tuple(frames))
         return protocol.Evidence(name="e", stacks=[stack], logs=["\x1b[2J\n" + "語" * 290] * 30)
 
     gathered = [(Host(index), evidence(index)) for index in range(4096)]

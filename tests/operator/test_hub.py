@@ -9,7 +9,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from gangkeeper_operator.api.job import TrainingJob
-from gangkeeper_operator.api.protocol import Desired, Report
+from gangkeeper_operator.api.protocol import Desired, Launcher, Report, Run
 from gangkeeper_operator.api.status import Status
 from gangkeeper_operator.driver import clock, recording
 from gangkeeper_operator.driver.backend import BackendError
@@ -204,6 +204,6 @@ def test_only_a_gang_that_is_heard_and_steps_is_spared_a_decision(heard_at, step
     channel.publish(RUN, frozenset("ab"))
     for pod, age, time in (("a", step_age, 10), ("b", None, heard_at)):
         assert not channel.is_stepping(10, period=2)
-        run = {"attempt": 4, "step_age": age}
-        channel.hear(pod, Report(launcher={"seen": 4, "busy": True, "run": run}), time)
+        run = Run(attempt=4, step_age=age)
+        channel.hear(pod, Report(launcher=Launcher(seen=4, busy=True, run=run)), time)
     assert channel.is_stepping(10, period=2) == is_stepping

@@ -271,3 +271,14 @@ def test_work_that_was_finished_while_the_operator_was_away_stays_finished(edit)
         host.reachable = True
     gang.run(3)
     assert gang.status.state == "Succeeded"
+
+
+def test_a_request_to_replace_a_host_moves_that_host_alone():
+    gang = Gang.running()
+    before = [gang[index].pod for index in range(3)]
+    gang.annotate("restart", "replace-host=1,once")
+    gang.until_attempt_runs(1)
+    gang.run(10)
+    assert [gang[index].pod == before[index] for index in range(3)] == [True, False, True]
+    assert gang[1].pod.avoids == {before[1].node}
+    assert (gang.incidents, gang.status.restarts) == ([("Requested", 1)], 0)

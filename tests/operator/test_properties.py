@@ -7,10 +7,11 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gangkeeper_operator.api.protocol import Report
+from gangkeeper_operator.api import protocol
 from gangkeeper_operator.gang.observations import Heard
 from tests.support import schedules
 from tests.support.gang import Gang
+from tests.support.manifests import leaves
 
 FIXTURES = Path(__file__).parents[1] / "releases" / "0.1.0"
 LIMITS = {"startupSeconds": 40, "stallSeconds": 20, "progressSeconds": 30, "phaseSeconds": 50}
@@ -120,13 +121,6 @@ ODD_VALUES = [
 ]
 
 
-def leaves(value):
-    for key in value if isinstance(value, dict) else range(len(value)):
-        yield value, key
-        if isinstance(value[key], dict | list):
-            yield from leaves(value[key])
-
-
 @settings(seeded, max_examples=100)
 @given(
     st.lists(st.tuples(st.integers(0, 999), st.sampled_from(ODD_VALUES)), min_size=1, max_size=3)
@@ -140,7 +134,7 @@ def test_a_mangled_report_is_refused_or_harms_no_decision(changes):
         holder, key = places[place % len(places)]
         holder[key] = copy.deepcopy(value)
     try:
-        report = Report.model_validate_json(json.dumps(message))
+        report = protocol.decode(json.dumps(message).encode()) or protocol.Report()
     except ValueError:
         return
     gang[0].reachable = False

@@ -6,17 +6,18 @@ The files under tests/releases were recorded from real runs. Never edit one: add
 import json
 from pathlib import Path
 
+import msgspec
 import pytest
 
+from gangkeeper_operator.api import protocol
 from gangkeeper_operator.api.job import TrainingJob
-from gangkeeper_operator.api.protocol import Desired, Report
 from gangkeeper_operator.gang.decide import decide
 from gangkeeper_operator.gang.observations import Observations
 
 READERS = {
     "job": TrainingJob.from_stored,
-    "report": Report.model_validate,
-    "desired": Desired.model_validate,
+    "report": lambda body: protocol.decode(json.dumps(body).encode()),
+    "desired": lambda body: msgspec.convert(body, protocol.Desired),
 }
 FILES = sorted((Path(__file__).parents[1] / "releases").glob("*/*.json"))
 
@@ -33,7 +34,7 @@ def is_within(old, new):
 def test_nothing_is_lost(path):
     recorded = json.loads(path.read_text())
     read = READERS[path.stem.partition("-")[0]](recorded)
-    assert is_within(recorded, read.model_dump(mode="json"))
+    assert is_within(recorded, msgspec.to_builtins(read, enc_hook=TrainingJob.to_json))
     if isinstance(read, TrainingJob):
         status = decide(read, None, Observations(), 2e9).status
         assert status.incidents[: len(read.status.incidents)] == read.status.incidents

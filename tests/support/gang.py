@@ -136,7 +136,7 @@ class Host:
         has_rank = self.busy and not self.ended_at
         name, opened_at, timeout = self.phase or (None, None, None)
         place = "train.py:9 step" if self.waiting else "dataset.py:88 read_shard"
-        stacks = [protocol.Stack(ranks=[rank.rank], frames=[place])] if has_rank else []
+        stacks = [protocol.Stack(ranks=[rank.rank], frames=(place,))] if has_rank else []
         return protocol.Run(
             attempt=self.attempt,
             precompile=self.precompiling,

@@ -27,6 +27,13 @@ def with_trainer(job=None, **fields):
     return job
 
 
+def leaves(value):
+    for key in value if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from leaves(value[key])
+
+
 # Each case: the manifest, and words that every refusal of it must hold.
 BAD = {
     "name starts with a digit": (manifest("1x"), ["metadata.name", "start it with a letter"]),

@@ -8,6 +8,8 @@ import json
 import random
 from unittest import mock
 
+import msgspec
+
 from gangkeeper_operator.api.protocol import Desired
 from gangkeeper_operator.driver import clock
 from gangkeeper_operator.driver.backend import BackendError
@@ -64,7 +66,7 @@ class Schedule(Gang):
         alive = {host.pod.uid for host in self.hosts if not host.frozen}
         for host in (each for each in self.hosts if not each.frozen and not each.pod.ended):
             for text in self.carry((host.pod.uid, "down"), self.channel.message_for(host.pod.uid)):
-                self.desired[host.pod.uid] = Desired.model_validate_json(text)
+                self.desired[host.pod.uid] = msgspec.json.decode(text, type=Desired)
                 host.obey(self.desired[host.pod.uid], self.now, False)
             if desired := self.desired.get(host.pod.uid):
                 is_witness = str(host.pod.host) in desired.witnesses
@@ -96,7 +98,7 @@ class Schedule(Gang):
         for host in self.hosts:
             assert (host.attempt or 0) <= stored.attempt, "launched before it was recorded"
             assert host.seen <= stored.attempt, "stopped before it was recorded"
-            if (text := self.channel.message_for(host.pod.uid)) and '"Run"' in text:
+            if (text := self.channel.message_for(host.pod.uid)) and b'"Run"' in text:
                 assert json.loads(text)["attempt"] in self.launches, "told to run unrecorded"
 
     def is_training(self, attempt):

@@ -22,6 +22,8 @@ WORD_TEMPLATE = "GANGKEEPER_WORD_"
 VALUE_TEMPLATE = "GANGKEEPER_VALUE_"
 REHEARSAL = "GANGKEEPER_REHEARSAL"  # A folder that all hosts share, under `run --fault` only.
 OPERATOR_URL = "GANGKEEPER_OPERATOR_URL"
+# For both ends' key exchange. The default, X25519, was seen to cost the operator 8 times the CPU.
+TLS_CURVE = "prime256v1"
 OPERATOR_AUTHORITY = "GANGKEEPER_OPERATOR_AUTHORITY"
 TOKEN_FILE = "GANGKEEPER_TOKEN_FILE"
 

@@ -46,6 +46,8 @@ async def _stay_connected(host: Host, url: str, token_file: Path) -> None:
     delay, last_problem = _FIRST_RETRY_SECONDS, ""
     authority = os.environ.get(layout.OPERATOR_AUTHORITY)
     tls = ssl.create_default_context(cadata=authority) if url.startswith("wss:") else None
+    if tls is not None:
+        tls.set_ecdh_curve(layout.TLS_CURVE)
     while True:
         try:
             # The kubelet renews the token, so it is read each time.

@@ -1084,6 +1084,10 @@ spec:
                       description: A ConfigMap with the ranks' stacks and the hosts' last log lines. It
                         outlives the pods.
                       type: string
+                    lastProgressTime:
+                      description: When that attempt had last advanced.
+                      type: string
+                      format: date-time
                     detectTime:
                       description: When it was detected.
                       type: string
@@ -1093,6 +1097,10 @@ spec:
                         one.
                       type: string
                       format: date-time
+                    resumeStep:
+                      description: The first step seen after the restart, where the program numbers its
+                        steps.
+                      type: integer
                   required:
                   - attempt
                   - reason

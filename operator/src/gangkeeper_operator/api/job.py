@@ -47,9 +47,7 @@ class TrainingJob(Model):
 
     @property
     def nodes_to_avoid(self) -> list[str]:
-        if getattr(self.spec.template.spec, "nodeName", None):
-            return []  # It can run nowhere else.
-        return list(dict.fromkeys((self.spec.avoid_nodes or []) + self.status.avoided_nodes))
+        return self.spec.nodes_to_avoid(self.status.avoided_nodes)
 
     def host_name(self, host: int) -> str:
         """Its name in the cluster's DNS."""

@@ -4,31 +4,31 @@ The protocol only grows. Each side ignores fields and message types that it does
 every field added later needs a default, because old sidecars meet new operators.
 """
 
-from typing import Annotated, Literal
+import sys
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
-from pydantic.alias_generators import to_camel
+import msgspec
+from msgspec import Meta, field
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 1 << 20
 
 Mode = Literal["Wait", "Run", "Hold", "Exit"]
 # Seconds before the report was made: hosts' clocks differ from the operator's.
-Age = Annotated[float, Field(ge=0, le=1e9)]
-Count = Annotated[int, Field(ge=0, lt=2**53)]
-Total = Annotated[float, Field(ge=0, le=1e24)]
-Name = Annotated[str, Field(max_length=128)]
-Line = Annotated[str, Field(max_length=300)]
-ExitCode = Annotated[int, Field(ge=0, le=255)]
+Age = Annotated[float, Meta(ge=0, le=1e9)]
+Count = Annotated[int, Meta(ge=0, lt=2**53)]
+Total = Annotated[float, Meta(ge=0, le=1e24)]
+Name = Annotated[str, Meta(max_length=128)]
+Line = Annotated[str, Meta(max_length=300)]
+ExitCode = Annotated[int, Meta(ge=0, le=255)]
+Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
 
-class Message(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, frozen=True
-    )
+class Message(msgspec.Struct, rename="camel", frozen=True, gc=False):
+    """Not pydantic, which takes many times the CPU and memory for each heartbeat."""
 
 
-class Check(Message):
+class Check(Message, frozen=True):
     """A silent host, for the witnesses to ask whether it is alive."""
 
     address: str
@@ -36,14 +36,14 @@ class Check(Message):
     token: str
 
 
-class Precompile(Message):
+class Precompile(Message, frozen=True):
     """Run in place of the command, before the attempt. `$(NAME)` is yet to be expanded."""
 
     command: list[str]
     environment: dict[str, str]
 
 
-class Desired(Message):
+class Desired(Message, frozen=True, kw_only=True):
     """The whole of what the operator wants from a host. It is sent again on every connect."""
 
     type: Literal["desired"] = "desired"
@@ -55,21 +55,21 @@ class Desired(Message):
     grace_seconds: float  # For whatever has to stop.
     termination_grace_seconds: float = 30  # For when the launcher itself gets SIGTERM.
     period_seconds: float = 2
-    environment: dict[str, str] = Field(default_factory=dict)
-    progress: dict[str, JsonValue] = Field(default_factory=dict)  # The spec's own.
+    environment: dict[str, str] = field(default_factory=dict)
+    progress: dict[str, Any] = field(default_factory=dict)  # The spec's own.
     evidence: str | None = None  # Take the ranks' stacks once, and report them under this name.
     checks: tuple[Check, ...] = ()
     witnesses: tuple[str, ...] = ()  # Host indexes.
     precompile: Precompile | None = None
     park: bool = False  # Keep the next attempt's interpreters ready.
-    addresses: dict[str, str] = Field(default_factory=dict)  # What DNS must say before a launch.
+    addresses: dict[str, str] = field(default_factory=dict)  # What DNS must say before a launch.
 
 
 # For a pod that the gang has gone on without. Given time, it might overwrite a checkpoint.
 DISMISSAL = Desired(attempt=0, mode="Exit", grace_seconds=0)
 
 
-class Usage(Message):
+class Usage(Message, frozen=True):
     """Rising totals for the whole pod, less the spinning of its waiting ranks."""
 
     cpu_seconds: Total = 0
@@ -80,25 +80,26 @@ class Usage(Message):
     age: Age | None = None  # Absent until use has been measured since the host last advanced.
 
 
-class Rank(Message):
+class Rank(Message, frozen=True):
     rank: Count | None = None
     waiting: bool = False  # Blocked in a collective or a rendezvous.
-    wait_share: float | None = Field(None, ge=0, le=1)  # Of its recent steps, in collectives.
+    # Of its recent steps, in collectives.
+    wait_share: Annotated[float, Meta(ge=0, le=1)] | None = None
     stop_age: Age | None = None  # It is in state T.
     # The rest comes only from a quiet host. By group: how many collectives it has joined, and
     # which one it waits for. A waiting rank with neither that nor a peer may wait for anybody.
-    groups: dict[Name, Count] = Field(default_factory=dict, max_length=128)
-    awaits: dict[Name, Count] = Field(default_factory=dict, max_length=128)
+    groups: Annotated[dict[Name, Count], Meta(max_length=128)] = field(default_factory=dict)
+    awaits: Annotated[dict[Name, Count], Meta(max_length=128)] = field(default_factory=dict)
     peer: Count | None = None
 
 
-class Phase(Message):
+class Phase(Message, frozen=True):
     name: Name
     age: Age
     timeout: Age | None = None
 
 
-class Failure(Message):
+class Failure(Message, frozen=True, kw_only=True):
     """The host's first failure that was not our doing: a rank's, else the command's."""
 
     exit_code: ExitCode | None = None  # Absent for a rank that was killed, under a shell.
@@ -109,20 +110,21 @@ class Failure(Message):
     out_of_memory: bool = False
 
 
-class Stack(Message):
-    ranks: tuple[Count | None, ...] = Field(min_length=1, max_length=1024)
-    frames: tuple[Line, ...] = Field(min_length=1, max_length=48)  # "path:line function"
-    other_threads: str = Field("", max_length=2000)
+class Stack(Message, frozen=True):
+    ranks: Annotated[tuple[Count | None, ...], Meta(min_length=1, max_length=1024)]
+    frames: Annotated[tuple[Line, ...], Meta(min_length=1, max_length=48)]  # "path:line function"
+    other_threads: Annotated[str, Meta(max_length=2000)] = ""
 
 
-class Evidence(Message):
+class Evidence(Message, frozen=True):
     name: Name
-    stacks: tuple[Stack, ...] = Field((), max_length=16)  # Of main threads, innermost frame first.
-    logs: tuple[Line, ...] = Field((), max_length=64)
-    recorder: tuple[Line, ...] = Field((), max_length=64)  # From flight-recorder dumps.
+    # Of main threads, innermost frame first.
+    stacks: Annotated[tuple[Stack, ...], Meta(max_length=16)] = ()
+    logs: Annotated[tuple[Line, ...], Meta(max_length=64)] = ()
+    recorder: Annotated[tuple[Line, ...], Meta(max_length=64)] = ()  # From flight-recorder dumps.
 
 
-class Pace(Message):
+class Pace(Message, frozen=True):
     """In seconds, without the time spent in phases."""
 
     typical: Age  # For a step, over the attempt.
@@ -130,7 +132,7 @@ class Pace(Message):
     cadence: Age  # Between one sign of a step and the next, which a sparse log stretches.
 
 
-class Run(Message):
+class Run(Message, frozen=True):
     """The last attempt that the launcher started."""
 
     attempt: Count
@@ -141,9 +143,10 @@ class Run(Message):
     first_step: Count | None = None
     first_step_age: Age | None = None
     save_age: Age | None = None
-    spent: dict[Name, Age] = Field(default_factory=dict, max_length=16)  # In phases, by kind.
+    # In phases, by kind.
+    spent: Annotated[dict[Name, Age], Meta(max_length=16)] = field(default_factory=dict)
     pace: Pace | None = None
-    loss: float | None = Field(None, allow_inf_nan=False)
+    loss: Finite | None = None
     step_authority: Count = 0  # Between hosts, the number with the highest is the job's step.
     step_age: Age | None = None
     step_gap: Age = 0  # The longest in a known log format, before that was believed.
@@ -156,37 +159,39 @@ class Run(Message):
     excuse_age: Age | None = None  # Since a phase ended or a progress bar moved.
     advance_age: Age | None = None  # Since any of those, or a collective.
     end_age: Age | None = None  # Since the first rank began to end without failing.
-    phases: tuple[Phase, ...] = Field((), max_length=16)
-    usage: Usage = Usage()
-    ranks: tuple[Rank, ...] = Field((), max_length=128)
+    phases: Annotated[tuple[Phase, ...], Meta(max_length=16)] = ()
+    usage: Usage = field(default_factory=Usage)
+    ranks: Annotated[tuple[Rank, ...], Meta(max_length=128)] = ()
     world_size: Count = 0
-    own_timeout: float | None = None  # What the program gave init_process_group.
-    off: dict[Name, Line] = Field(default_factory=dict, max_length=16)  # Lost signals, and why.
+    own_timeout: Finite | None = None  # What the program gave init_process_group.
+    # Lost signals, and why.
+    off: Annotated[dict[Name, Line], Meta(max_length=16)] = field(default_factory=dict)
     evidence: Evidence | None = None
 
 
-class Echo(Message):
-    port: int = Field(ge=1, le=65535)
+class Echo(Message, frozen=True):
+    port: Annotated[int, Meta(ge=1, le=65535)]
     token: Name
 
 
-class Finding(Message):
+class Finding(Message, frozen=True):
     age: Age  # Since the checked host last answered, or was first asked.
     answered: bool
 
 
-class Launcher(Message):
+class Launcher(Message, frozen=True):
     seen: int  # The attempt in the last desired state that it took.
     busy: bool  # Whether any process of the command remains.
     terminating: bool = False
     run: Run | None = None
     echo: Echo | None = None  # Where its peers can ask whether it is alive.
-    findings: dict[Name, Finding] = Field(default_factory=dict, max_length=64)  # By token.
+    # By token.
+    findings: Annotated[dict[Name, Finding], Meta(max_length=64)] = field(default_factory=dict)
     parked: bool = False
     cold_reason: Line | None = None  # Why it can't park.
 
 
-class Report(Message):
+class Report(Message, frozen=True):
     """A heartbeat. It names no job and no host: those come from the connection's token."""
 
     type: Literal["report"] = "report"
@@ -194,3 +199,31 @@ class Report(Message):
     launcher: Launcher | None = None
     launcher_age: Age = 0
     no_python: bool = False
+
+
+class _Envelope(Message, frozen=True):
+    type: str
+
+
+_REPORTS = msgspec.json.Decoder(Report, strict=False)
+
+
+def encode(desired: Desired) -> bytes:
+    return msgspec.json.encode(desired)
+
+
+def decode(text: bytes | bytearray) -> Report | None:
+    """None for a type of message that a newer sidecar sends. ValueError if it is malformed."""
+    try:
+        try:
+            return _REPORTS.decode(text)
+        except msgspec.ValidationError as error:
+            try:
+                kind = msgspec.json.decode(text, type=_Envelope).type
+            except msgspec.ValidationError:
+                raise error from None
+            if kind == "report":
+                raise
+            return None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None

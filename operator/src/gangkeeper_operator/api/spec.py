@@ -227,6 +227,11 @@ class Spec(Model):
         is_one_host = self.tpu.topology == EITHER_WAY and self.limit(RESOURCE) == self.tpu.chips
         return self.tpu.slices if is_one_host else self.tpu.usual_hosts
 
+    def nodes_to_avoid(self, blamed: list[str]) -> list[str]:
+        if (self.template.spec.model_extra or {}).get("nodeName"):
+            return []  # It can run nowhere else.
+        return list(dict.fromkeys((self.avoid_nodes or []) + blamed))
+
     @property
     def hosts_per_slice(self) -> int:
         """Hosts that stand and fall together. Without TPUs, each is on its own."""

@@ -60,7 +60,8 @@ def _bad_metadata(metadata: Metadata) -> Iterator[str]:
     for field in ("labels", "annotations"):
         for key, value in (getattr(metadata, field) or {}).items():
             if not _KEY.fullmatch(key if field == "labels" else key.lower()):
-                yield f"metadata.{field}: the key {key!r} is not allowed; {_WORD_MEND}, after any prefix/"
+                mend = f"{_WORD_MEND}, after any prefix/"
+                yield f"metadata.{field}: the key {key!r} is not allowed; {mend}"
             elif field == "labels" and value and not re.fullmatch(_WORD, value):
                 yield f"metadata.labels: the value {value!r} is not allowed; {_WORD_MEND}"
 
@@ -68,7 +69,8 @@ def _bad_metadata(metadata: Metadata) -> Iterator[str]:
 def _unknown_in_template(job: TrainingJob) -> Iterator[str]:
     """The API server takes these in a TrainingJob, and drops them from its pods."""
     for path, field, known in pod_fields.unknown(job.spec.template):
-        yield f"spec.template{path}.{field}: unknown field, which the pods will lack; {suggest(field, known)}"
+        mend = suggest(field, known)
+        yield f"spec.template{path}.{field}: unknown field, which the pods will lack; {mend}"
 
 
 def _only_job(objects: Sequence[Any]) -> Json:

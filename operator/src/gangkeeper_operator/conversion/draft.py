@@ -63,16 +63,10 @@ class Draft:
         if restarts is None:
             return
         self.restart["maxRestarts"] = restarts
-        if restarts:
-            self.note(
-                path,
-                "became restart.maxRestarts, which counts restarts of the whole gang within 6 hours",
-            )
-        else:
-            self.note(
-                path,
-                "became restart.maxRestarts: 0, so the first crash or stall fails the job; remove that to have it restarted",
-            )
+        meaning = ", which counts restarts of the whole gang within 6 hours"
+        if not restarts:
+            meaning = ": 0, so the first crash or stall fails the job; remove it to allow restarts"
+        self.note(path, f"became restart.maxRestarts{meaning}")
 
     def rename_hosts(self, changes: Mapping[str, str]) -> None:
         for old, new in changes.items():

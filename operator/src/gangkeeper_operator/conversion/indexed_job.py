@@ -43,7 +43,8 @@ def _keep_service_working(draft: Draft) -> None:
         return
     draft.note(
         "spec.template.spec.subdomain",
-        f"the headless Service {subdomain} is still yours to make; it can select job-name: {draft.name}",
+        f"the headless Service {subdomain} is still yours to make; "
+        f"it can select job-name: {draft.name}",
     )
     # The operator adds the short form of that label.
     long_form = stored.JOB_NAME_LABELS[1]

@@ -83,8 +83,8 @@ def _gang(spec: Source, draft: Draft) -> list[_Role]:
         if differences := list(templates.differences(largest.template, role.template)):
             draft.note(
                 f"the replicated job {role.name}",
-                f"left out with its {role.replicas * role.size} pods, since all hosts have the template "
-                f"of {largest.name}, and its {'; '.join(differences)}",
+                f"left out with its {role.replicas * role.size} pods, since all hosts have the "
+                f"template of {largest.name}, and its {'; '.join(differences)}",
             )
         else:
             role.first_host, hosts = hosts, hosts + role.replicas * role.size
@@ -105,7 +105,8 @@ def _failure_policy(policy: Source, job: Source, draft: Draft) -> None:
         rule.skip("name")
         action = _ACTIONS.get(rule.need("action", str))
         known = ("PodFailurePolicy", "BackoffLimitExceeded")
-        if action is None or rule.take("onJobFailureMessagePatterns", list):
+        patterns = rule.take("onJobFailureMessagePatterns", list)
+        if action is None or patterns:
             rule.skip("onJobFailureReasons")
             draft.note(rule.path, "not carried over")
             continue
@@ -173,7 +174,8 @@ def _rename_hosts(network: Source, roles: list[_Role], draft: Draft) -> None:
         prefix = rf"(?<![\w-]){name}-{templates.spellings(template, role.name)}"
         job_name = templates.spellings(template, f"{draft.name}-{role.name}-0")
         index = r"[0-9]{1,5}|\$\(\w+\)|\$\{\w+\}|\$\w+"
-        pattern = rf"(?:{prefix}-([0-9]{{1,5}})|(?<![\w-]){job_name})-({index})(?:\.(?:{subdomain}))?(?![\w-])"
+        replica = rf"(?:{prefix}-([0-9]{{1,5}})|(?<![\w-]){job_name})"
+        pattern = rf"{replica}-({index})(?:\.(?:{subdomain}))?(?![\w-])"
 
         def rename(match: re.Match[str], role: _Role = role) -> str:
             first = role.first_host + int(match[1] or 0) * role.size
@@ -185,5 +187,6 @@ def _rename_hosts(network: Source, roles: list[_Role], draft: Draft) -> None:
         if left := re.search(rf"{prefix}\b\S*", templates.text(template)):
             draft.note(
                 "spec.template",
-                f"if {left[0]} is to name a host, change it; they are now {draft.host_name('<host>')}",
+                f"if {left[0]} is to name a host, change it; "
+                f"they are now {draft.host_name('<host>')}",
             )

@@ -51,7 +51,8 @@ def convert(spec: Source, draft: Draft) -> None:
 
 def _replicas(specs: Source, draft: Draft) -> int:
     """Sets the hosts and their template, and returns the number of masters."""
-    counts, found, policies = {"Master": 0}, {}, set()
+    counts, policies = {"Master": 0}, set()
+    found: dict[str, Json] = {}
     for role in ("Master", "Worker"):
         field = role if specs.has(role) else role.lower()
         if specs.has(field):

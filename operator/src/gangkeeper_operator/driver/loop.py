@@ -14,6 +14,7 @@ from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.status import Status
 from gangkeeper_operator.driver import clock, desired, recording
 from gangkeeper_operator.driver.backend import Backend, BackendError
+from gangkeeper_operator.driver.pacing import Pacer
 from gangkeeper_operator.driver.stopwatch import Stopwatch
 from gangkeeper_operator.gang.actions import (
     Announce,
@@ -54,7 +55,15 @@ Observer = Callable[[Outcome], None]
 
 
 class Driver:
-    def __init__(self, job_uid: str, backend: Backend, hub: Hub, observe: Observer) -> None:
+    def __init__(
+        self,
+        job_uid: str,
+        backend: Backend,
+        hub: Hub,
+        observe: Observer,
+        pacer: Pacer | None = None,
+    ) -> None:
+        self._pacer = pacer or Pacer()
         self._observe = observe
         self._job_uid = job_uid
         self._backend = backend
@@ -65,6 +74,7 @@ class Driver:
         self._stored_evidence: dict[str, bool] = {}
         self._tick_seconds = _TICK_SECONDS
         self._deciding_seconds = 0.0
+        self._has_moved_on = False  # So the next decision has work that needs no news.
         self._stopwatch = Stopwatch()
         self._draft: tuple[Status, Status] | None = None  # What is stored, and what has followed.
         self._published: object = None
@@ -79,7 +89,7 @@ class Driver:
         channel = self._hub.open_channel(self._job_uid, self.wake)
         failures = 0
         try:
-            while (job := self._backend.job()) is not None and not self._is_over(job):
+            while (job := await self._next_look()) is not None and not self._is_over(job):
                 self._woken.clear()
                 try:
                     await self.tick(job, channel)
@@ -88,10 +98,15 @@ class Driver:
                     await self._back_off(job, error, failures)
                     continue
                 failures = 0
-                await asyncio.sleep(self._deciding_seconds * (1 / _DECIDING_SHARE - 1))
+                if not self._has_moved_on:
+                    await asyncio.sleep(self._deciding_seconds * (1 / _DECIDING_SHARE - 1))
                 await self._rest(job, channel)
         finally:
             self._hub.close_channel(self._job_uid)
+
+    async def _next_look(self) -> TrainingJob | None:
+        await self._pacer.wait_for_turn()
+        return self._backend.job()
 
     async def _rest(self, job: TrainingJob, channel: Channel) -> None:
         """While a settled gang keeps stepping, a glance at its reports does for a decision."""
@@ -118,16 +133,20 @@ class Driver:
         return all(pod.ended or pod.written_off for pod in self._backend.pods())
 
     async def tick(self, stored: TrainingJob, channel: Channel) -> None:
-        job = self._with_draft(stored)
+        began, job = clock.now(), self._with_draft(stored)
         pods, image = self._backend.pods(), self._backend.sidecar_image
         seen = Observations(pods, channel.reports, self._refusal, self._stored_evidence, image)
         now = clock.now()
         decision = decide(job, self._memory, seen, now)
+        self._pacer.charge(began, clock.now() - began)
         self._deciding_seconds = min(clock.now() - now, _TICK_SECONDS / 4)
         status, orders = decision.status, decision.orders
         write_in = await self._record(stored, decision)
         self._memory = decision.memory
         self._observe(Outcome(job, status, decision.hosts_heard, clock.now() - now))
+        self._has_moved_on = status.stage != job.status.stage or any(
+            isinstance(each, StoreEvidence) for each in decision.actions
+        )
         if status.stage != job.status.stage:
             self._refusal = None
             self.wake()

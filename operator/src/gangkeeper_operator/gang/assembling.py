@@ -7,7 +7,6 @@ from gangkeeper_operator.gang import (
     faults,
     finished,
     incidents,
-    instrumentation,
     nodes,
     precompile,
     progressing,
@@ -32,7 +31,7 @@ def advance(turn: Turn) -> None:
     if status.backoff_until and timestamp(turn.now) < status.backoff_until:
         return
     status.backoff_until = None
-    wrap = instrumentation.wraps_new_pods(turn)
+    wrap = turn.wraps_new_pods
     if fault := faults.failure(kept, wrapped=wrap) or _timeout(turn):
         incidents.open_incident(turn, fault)
         return
@@ -104,7 +103,7 @@ def _replace(turn: Turn, host: Host, pod: Pod) -> bool:
         or was_ended
         or pod.rejection
         or _is_spent(turn, pod)
-        or pod.wrapped != instrumentation.wraps_new_pods(turn)
+        or pod.wrapped != turn.wraps_new_pods
         or nodes.is_misplaced(turn, pod)
     ):
         turn.remove(pod, turn.spec.termination_grace_seconds)

@@ -32,12 +32,6 @@ def update(turn: Turn) -> None:
         turn.set_condition("Instrumented", None, "NotStarted", "not every launcher has started")
 
 
-def wraps_new_pods(turn: Turn) -> bool:
-    """Without Python, the shell script still holds the command back until the gang is whole."""
-    known = turn.status.condition("Instrumented")
-    return known is None or known.reason not in ("NoCommand", "NoShell")
-
-
 def _discover(turn: Turn) -> str | None:
     if not turn.spec.trainer.command:
         return "NoCommand"

@@ -27,9 +27,11 @@ def is_misplaced(turn: Turn, pod: Pod) -> bool:
             nodes = ", ".join(turn.status.avoided_nodes)
             turn.announce("AvoidanceLifted", f"no other node fits; trying these again: {nodes}")
             turn.status.avoided_nodes, turn.status.avoided_node_pools = [], []
-    avoided = turn.job.model_copy(update={"status": turn.status}).nodes_to_avoid
     if pod.node_pool in turn.status.avoided_node_pools:
         return True
+    if not (pod.avoids or turn.spec.avoid_nodes or turn.status.avoided_nodes):
+        return False
+    avoided = turn.spec.nodes_to_avoid(turn.status.avoided_nodes)
     return pod.node in avoided or (not pod.scheduled and not pod.avoids.issubset(avoided))
 
 

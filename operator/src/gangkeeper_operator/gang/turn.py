@@ -37,6 +37,7 @@ class Turn:
         self.is_restart_requested = False
         self.actions: list[Action] = []
         self._memory = memory
+        self._read_instrumentation()
         self._timers: dict[Hashable, float] = {}
         self._activity: dict[tuple[str, int], activity.Activity] = {}
 
@@ -70,11 +71,13 @@ class Turn:
             peaks=self.peaks,
         )
 
-    @property
-    def wrapped(self) -> bool:
-        """Whether launchers run the commands. If not, each pod runs its command once."""
+    def _read_instrumentation(self) -> None:
         condition = self.status.condition("Instrumented")
-        return condition is None or condition.reason not in ("NoCommand", "NoShell", "NoPython")
+        reason = condition.reason if condition else None
+        # Whether launchers run the commands. If not, each pod runs its command once.
+        self.wrapped = reason not in ("NoCommand", "NoShell", "NoPython")
+        # Without Python, the shell script still holds the command back until the gang is whole.
+        self.wraps_new_pods = reason not in ("NoCommand", "NoShell")
 
     def unfinished(self) -> list[Host]:
         succeeded = parse_ranges(self.status.succeeded_hosts)
@@ -121,6 +124,7 @@ class Turn:
         )
         by_type = {each.type: each for each in self.status.conditions}
         self.status.conditions = list({**by_type, kind: new}.values())
+        self._read_instrumentation()
 
     def remove(self, pod: Pod, grace_seconds: int) -> None:
         """Deletes the pod, and by force if its node does not confirm. Call until it is gone."""

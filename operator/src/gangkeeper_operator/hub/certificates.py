@@ -15,6 +15,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from gangkeeper import layout
+
 _AUTHORITY_DAYS, _SERVER_DAYS = 36500, 30
 _RENEW_SECONDS = 86400
 _AUTHORITY_NAME = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Gangkeeper")])
@@ -58,6 +60,7 @@ class Authority:
     def server_context(self, host_name: str) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.minimum_version, context.num_tickets = ssl.TLSVersion.TLSv1_3, 0
+        context.set_ecdh_curve(layout.TLS_CURVE)
         self.equip(context, host_name)
         return context
 

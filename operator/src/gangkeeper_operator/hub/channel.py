@@ -1,24 +1,45 @@
 """One job's line to its agents."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Protocol
 
-from gangkeeper_operator.api.protocol import DISMISSAL, Desired, Report
+from gangkeeper_operator.api import protocol
+from gangkeeper_operator.api.protocol import Desired, Report
 from gangkeeper_operator.gang.observations import Heard
 from gangkeeper_operator.hub.allowance import Allowance
+
+DISMISSAL = protocol.encode(protocol.DISMISSAL)
+_LINES_PER_POD = 2  # A sidecar may be back before its old one is known to be dead.
+
+
+class Line(Protocol):
+    def tell(self, message: bytes) -> None: ...
+    def close(self) -> None: ...
+    def abort(self) -> None: ...
 
 
 class Channel:
     def __init__(self, wake: Callable[[], None]) -> None:
         self.reports: dict[str, Heard] = {}
         self.allowances: defaultdict[str, Allowance] = defaultdict(Allowance)
-        self.is_closed = False
         self._wake = wake
-        self._text: str | None = None
+        self._text: bytes | None = None
         self._members: frozenset[str] = frozenset()
         self._former_members: set[str] = set()
-        self._changed = asyncio.Event()
+        self._lines: dict[str, tuple[Line, ...]] = {}
+
+    def attach(self, pod_uid: str, line: Line) -> None:
+        lines = (*self._lines.get(pod_uid, ()), line)
+        self._lines[pod_uid] = lines[-_LINES_PER_POD:]
+        for old in lines[:-_LINES_PER_POD]:
+            old.abort()
+        if message := self.message_for(pod_uid):
+            line.tell(message)
+
+    def detach(self, pod_uid: str, line: Line) -> None:
+        if others := tuple(each for each in self._lines.pop(pod_uid, ()) if each is not line):
+            self._lines[pod_uid] = others
 
     def hear(self, pod_uid: str, report: Report, now: float) -> None:
         if pod_uid in self._former_members:
@@ -39,7 +60,7 @@ class Channel:
         return any(run and run.step_age is not None and run.step_age < period for run in runs)
 
     def publish(self, desired: Desired, members: frozenset[str]) -> None:
-        text = desired.model_dump_json()
+        text = protocol.encode(desired)
         if (text, members) == (self._text, self._members):
             return
         for pod_uid in self._members - members:
@@ -48,24 +69,20 @@ class Channel:
             self.allowances.pop(pod_uid, None)
         self._former_members -= members
         self._text, self._members = text, members
-        self._notify()
+        for pod_uid, lines in list(self._lines.items()):
+            if message := self.message_for(pod_uid):
+                for line in lines:
+                    line.tell(message)
 
     def close(self) -> None:
-        self.is_closed = True
-        self._notify()
+        for lines in list(self._lines.values()):
+            for line in lines:
+                line.close()
 
-    def message_for(self, pod_uid: str) -> str | None:
+    def message_for(self, pod_uid: str) -> bytes | None:
         if pod_uid in self._former_members:
-            return DISMISSAL.model_dump_json()
+            return DISMISSAL
         return self._text if pod_uid in self._members else None
-
-    def next_change(self) -> asyncio.Event:
-        """Take this before `message_for`, so that no change falls between the two."""
-        return self._changed
-
-    def _notify(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
 
 
 def _news(report: Report) -> object:

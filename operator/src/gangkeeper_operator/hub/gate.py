@@ -4,23 +4,20 @@ import asyncio
 import collections
 import contextlib
 import socket
-import ssl
-from collections.abc import Callable
+import struct
+from collections.abc import Awaitable, Callable
 
 MAX_STRANGERS_PER_ADDRESS = 32
 STRANGER_SECONDS = 10
-
-Peer = tuple[str, int]
+# A sidecar gives up after 10 s. In a storm, all handshakes would be with those that have.
+_MAX_QUEUED_SECONDS = 7
+_LAST_DATA_RECEIVED = struct.Struct("52xI")  # In TCP_INFO: milliseconds ago.
 
 
 class Gate:
-    def __init__(
-        self, protocol: Callable[[], asyncio.Protocol], tls: ssl.SSLContext | None
-    ) -> None:
-        self._protocol = protocol
-        self._tls = tls
+    def __init__(self, vet: Callable[[socket.socket], Awaitable[None]]) -> None:
+        self._vet = vet
         self._strangers: collections.Counter[str] = collections.Counter()
-        self._verdicts: dict[Peer, asyncio.Future[bool]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     def open(self, host: str | None, port: int) -> int:
@@ -41,39 +38,29 @@ class Gate:
         for task in self._tasks:
             task.cancel()
 
-    def settle(self, peer: Peer, *, is_known: bool) -> None:
-        if (verdict := self._verdicts.get(peer[:2])) and not verdict.done():
-            verdict.set_result(is_known)
-
     def _accept(self) -> None:
         # A few at a time, so that a storm of handshakes leaves room for heartbeats.
         with contextlib.suppress(OSError):
             for _ in range(16):
                 connection, peer = self._listener.accept()
-                if self._strangers[peer[0]] >= MAX_STRANGERS_PER_ADDRESS:
+                if self._strangers[peer[0]] >= MAX_STRANGERS_PER_ADDRESS or _is_stale(connection):
                     connection.close()
                     continue
                 self._strangers[peer[0]] += 1
-                self._tasks.add(task := asyncio.create_task(self._vet(connection, peer[:2])))
+                self._tasks.add(task := asyncio.create_task(self._hold(connection, peer[0])))
                 task.add_done_callback(self._tasks.discard)
 
-    async def _vet(self, connection: socket.socket, peer: Peer) -> None:
-        loop, transport = asyncio.get_running_loop(), None
-        verdict = self._verdicts[peer] = loop.create_future()
+    async def _hold(self, connection: socket.socket, address: str) -> None:
         try:
-            async with asyncio.timeout(STRANGER_SECONDS):
-                accepted = loop.connect_accepted_socket(self._protocol, connection, ssl=self._tls)
-                transport, _ = await accepted
-                if await verdict:
-                    transport = None
-                else:
-                    await asyncio.sleep(0.1)  # For the refusal to be written.
-        except OSError:
-            pass
+            with contextlib.suppress(OSError):
+                async with asyncio.timeout(STRANGER_SECONDS):
+                    await self._vet(connection)
         finally:
-            if transport is not None:
-                transport.close()
-            self._verdicts.pop(peer, None)
-            self._strangers[peer[0]] -= 1
-            if not self._strangers[peer[0]]:
-                del self._strangers[peer[0]]
+            self._strangers[address] -= 1
+            if not self._strangers[address]:
+                del self._strangers[address]
+
+
+def _is_stale(connection: socket.socket) -> bool:
+    info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _LAST_DATA_RECEIVED.size)
+    return bool(_LAST_DATA_RECEIVED.unpack(info)[0] > 1000 * _MAX_QUEUED_SECONDS)

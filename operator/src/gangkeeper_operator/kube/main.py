@@ -42,9 +42,9 @@ def main() -> None:
     )
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    # Every report outlives a young collection, and would soon bring on a full one.
+    # A full collection walks every connection and pod, so there should be few.
     gc.freeze()
-    gc.set_threshold(100_000, 20, 50)
+    gc.set_threshold(20_000, 10, 10)
     uvloop.run(_run(own, settings, os.environ.get("GANGKEEPER_NAMESPACES", "").split()))
 
 

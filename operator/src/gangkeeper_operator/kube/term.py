@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from gangkeeper_operator.driver import clock
 from gangkeeper_operator.driver.loop import Driver
+from gangkeeper_operator.driver.pacing import Pacer
 from gangkeeper_operator.hub.server import Hub
 from gangkeeper_operator.kube import authority, kueue
 from gangkeeper_operator.kube.backend import KubeBackend
@@ -37,6 +38,7 @@ class Term:
         self._events = Events(client)
         self._tokens = Tokens(client, cache)
         self._hub = Hub(self._tokens.authenticate, clock.now)
+        self._pacer = Pacer()
         self._drivers: dict[str, Driver] = {}
         self._tasks = asyncio.TaskGroup()
 
@@ -75,7 +77,9 @@ class Term:
             self._drivers[job_uid].wake()
         elif (job := self._cache.jobs.get(job_uid)) is not None:
             backend = KubeBackend(job, self._client, self._cache, self._events, self._settings)
-            self._drivers[job_uid] = Driver(job_uid, backend, self._hub, self._exporter.observe)
+            self._drivers[job_uid] = Driver(
+                job_uid, backend, self._hub, self._exporter.observe, self._pacer
+            )
             self._tasks.create_task(self._drive(job_uid))
 
     async def _drive(self, job_uid: str) -> None:

@@ -73,7 +73,8 @@ def run(job: TrainingJob, options: Options) -> Outcome:
     parent = _MEMORY_DIR if os.access(_MEMORY_DIR, os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="gangkeeper-", dir=parent) as directory:
         backend = LocalBackend(job, Path(directory), evidence_dir, options.on_output)
-        rehearsal = options.fault and Rehearsal(options.fault, Path(directory) / "rehearsal")
+        folder = Path(directory) / "rehearsal"
+        rehearsal = Rehearsal(options.fault, folder) if options.fault else None
         backend.variables = rehearsal.variables if rehearsal else {}
         try:
             return asyncio.run(_run(backend, options, rehearsal))

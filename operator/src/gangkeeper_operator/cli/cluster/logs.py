@@ -120,10 +120,6 @@ def _follow(
         # The stream of a pod on a dead node never ends, so only those that exist are waited for.
         streams = [threads[pod.uid] for pod in pods if pod.uid in threads]
         is_read = all(pod.uid in drained or not pod.scheduled for pod in pods)
-        if (
-            job.status.stage == "Finished"
-            and is_read
-            and not any(each.is_alive() for each in streams)
-        ):
-            if failures.empty():
-                return
+        is_read &= not any(each.is_alive() for each in streams)
+        if job.status.stage == "Finished" and is_read and failures.empty():
+            return

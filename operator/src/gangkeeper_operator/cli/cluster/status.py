@@ -79,9 +79,8 @@ def _progress(job: TrainingJob, now: float) -> Iterator[str]:
         return
     facts = [f"Step {status.step}"]
     if status.last_progress_time and status.stage != "Finished":
-        facts[0] += (
-            f", as of {durations.show(round(max(0, now - seconds_of(status.last_progress_time))))} ago"
-        )
+        age = max(0, now - seconds_of(status.last_progress_time))
+        facts[0] += f", as of {durations.show(round(age))} ago"
     if status.loss is not None:
         facts.append(f"loss {status.loss:.4g}")
     if pace := status.step_time:

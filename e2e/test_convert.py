@@ -1,0 +1,67 @@
+"""Converted jobs on a real cluster. Only their images and scripts are filled in."""
+
+import json
+
+import pytest
+import yaml
+
+from e2e import harness
+from e2e.jobs import Job
+from e2e.tpus import tpu_pools
+from tests.support import cli
+
+RANKS = {"some-flags": 4, "multislice": 4}
+QUICK = ("elastic", "not-first", "secret")
+
+
+def convert(folder, text):
+    result = cli.on_file(folder, "convert", text)
+    assert result.exit_code == 0, result.stderr
+    return yaml.safe_load(result.stdout)
+
+
+def train(cluster, namespace, folder, name):
+    job = convert(folder, cli.SOURCES[name].read_text())
+    pod = job["spec"]["template"]["spec"]
+    for container in pod["containers"] + pod.get("initContainers", []):
+        if container.pop("image") == "entrypoint:1":
+            container["image"] = cluster.load(harness.entrypoint_image())
+    harness.Trainers(cluster, namespace).furnish(job["spec"]["template"])
+    for each in (*cli.source(name)[1], job):
+        cluster.apply(each, namespace)
+
+    running, ranks = Job(cluster, namespace, name), RANKS.get(name, 2)
+    assert running.wait_until("Succeeded", timeout=240)["restarts"] == (name == "hidden-exit")
+    last = running.logs(job["spec"]["hosts"] - 1)
+    assert f"rank {ranks - 1} of {ranks} met the others" in last
+
+
+@pytest.mark.parametrize("name", cli.CONVERTIBLE)
+def test_the_api_server_accepts_it(cluster, tmp_path, name):
+    job = convert(tmp_path, cli.SOURCES[name].read_text())
+    arguments = ("create", "--dry-run=server", "--namespace=default", "--filename=-")
+    assert "created" in cluster.kubectl(*arguments, input=json.dumps(job)).stdout
+
+
+@pytest.mark.parametrize("name", ["hidden-exit", "every-flag", "one-slice", "secret"])
+def test_a_job_from_kubectl_get_converts_as_its_file_does(cluster, namespace, tmp_path, name):
+    job, _ = cli.source(name)
+    job["metadata"]["namespace"], job["spec"]["suspend"] = namespace, True
+    cluster.apply(job)
+    stored = cluster.kubectl("get", "jobs", "--namespace", namespace, "--output=yaml").stdout
+    assert convert(tmp_path, stored) == convert(tmp_path, json.dumps(job))
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_one_of_each_kind_trains(cluster, namespace, tmp_path, name):
+    if not isinstance(cluster, harness.LocalCluster):
+        pytest.skip("needs the harness's own images")
+    train(cluster, namespace, tmp_path, name)
+
+
+@pytest.mark.alone
+@pytest.mark.extra
+@pytest.mark.parametrize("name", [name for name in cli.CONVERTIBLE if name not in QUICK])
+def test_so_do_the_others(local_cluster, namespace, tmp_path, name):
+    with tpu_pools(local_cluster):
+        train(local_cluster, namespace, tmp_path, name)

@@ -1,0 +1,70 @@
+"""TLS under a protocol. The event loops' own keep a 256 KiB buffer for each connection."""
+
+import asyncio
+import ssl
+from typing import cast
+
+_RECORD_BYTES = 16384
+
+
+class Stream(asyncio.Protocol):
+    """Subclasses get plain text, a record at a time. Without a context, nothing is encrypted."""
+
+    def __init__(self, context: ssl.SSLContext | None, server_name: str | None = None) -> None:
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._tls: ssl.SSLObject | None = None
+        if context is not None:
+            is_server = server_name is None
+            self._tls = context.wrap_bio(self._incoming, self._outgoing, is_server, server_name)
+        self._is_shaking_hands = context is not None
+
+    def opened(self) -> None:
+        """From now on, `write` may be called."""
+
+    def received(self, data: bytes) -> None:
+        raise NotImplementedError
+
+    def write(self, data: bytes) -> None:
+        if self.transport.is_closing():
+            return
+        if self._tls is not None:
+            self._tls.write(data)
+            data = self._outgoing.read()
+        self.transport.write(data)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        if self._tls is None:
+            self.opened()
+        else:
+            self._decrypt(self._tls)
+
+    def data_received(self, data: bytes) -> None:
+        # In pieces, so that a flood is cut off before much of it has been parsed.
+        for start in range(0, len(data), _RECORD_BYTES):
+            piece = data[start : start + _RECORD_BYTES]
+            if self.transport.is_closing():
+                return
+            if self._tls is None:
+                self.received(piece)
+            else:
+                self._incoming.write(piece)
+                self._decrypt(self._tls)
+
+    def _decrypt(self, tls: ssl.SSLObject) -> None:
+        try:
+            if self._is_shaking_hands:
+                tls.do_handshake()
+                self._is_shaking_hands = False
+                self.opened()
+            while self._incoming.pending and not self.transport.is_closing():
+                if data := tls.read(_RECORD_BYTES):
+                    self.received(data)
+                else:
+                    self.transport.abort()
+        except ssl.SSLWantReadError:
+            pass
+        except ssl.SSLError:
+            self.transport.abort()
+        if self._outgoing.pending and not self.transport.is_closing():
+            self.transport.write(self._outgoing.read())

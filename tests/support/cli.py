@@ -1,0 +1,25 @@
+"""The `gangkeeper` command, run in this process."""
+
+import json
+from pathlib import Path
+
+import yaml
+from typer.testing import CliRunner
+
+from gangkeeper_operator.cli.app import app
+
+SOURCES = {path.stem: path for path in sorted((Path(__file__).parents[1] / "sources").glob("*"))}
+CONVERTIBLE = [name for name in SOURCES if name != "mpi"]
+
+
+def on_file(folder, command, content, *flags):
+    path = folder / "job.yaml"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return CliRunner().invoke(app, [command, str(path), *flags], catch_exceptions=False)
+
+
+def source(name):
+    """The job in tests/sources, and the objects that come with it."""
+    objects = json.loads(json.dumps(list(yaml.safe_load_all(SOURCES[name].read_text()))))
+    (job,) = (each for each in objects if each["kind"] not in ("Service", "Secret"))
+    return job, [each for each in objects if each is not job]
