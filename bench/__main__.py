@@ -14,6 +14,8 @@ BENCHMARKS = (
     "throughput",
     "soak",
     "frozen",
+    "failover",
+    "help",
     "scrape",
     "schedules",
     "scale",

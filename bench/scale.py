@@ -145,7 +145,8 @@ def measure(cluster, sizes):
             timeout=600,
             period=1,
         )
-        found["failover"] = time.monotonic() - died_at
+        first, last = tell("arrivals")
+        found["reconnect"], found["failover"] = last - first, last - died_at
         time.sleep(SECONDS / 10)
         counts = cluster.kubectl(
             "get", "tj", "-o", "jsonpath={.items[*].status.incidentCount}"
@@ -170,6 +171,7 @@ def run(options):
         ("writes", "Status writes a minute for each job", 1),
         ("restart", "Seconds to restart the first gang", RESTART_SECONDS),
         ("restart writes", "API writes meanwhile", RESTART_WRITES),
+        ("reconnect", "Seconds from a new leader's first host to its last", FAILOVER_SECONDS),
         ("failover", "Seconds from the leader's death until all are back", FAILOVER_SECONDS),
         ("false restarts", "False restarts", 0),
     ):

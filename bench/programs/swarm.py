@@ -4,6 +4,7 @@ Each stands for a host with eight ranks that steps once a second. It takes comma
 """
 
 import asyncio
+import functools
 import gc
 import json
 import random
@@ -54,7 +55,8 @@ class Connection(Stream):
             if not isinstance(event, Frame):
                 self.is_open.set()
             elif event.opcode is Opcode.TEXT:
-                self.agent.connection = self
+                if self.agent.connection is not self:
+                    self.agent.connection, self.agent.connected_at = self, time.monotonic()
                 self.agent.obey(msgspec.json.decode(event.data))
         if self.socket.close_expected() or self.socket.handshake_exc:
             self.transport.abort()
@@ -65,6 +67,7 @@ class Connection(Stream):
     def connection_lost(self, exc):
         self.is_open.set()
         self.is_closed.set()
+        self.socket.parser.close()  # A cycle, and this process has no time to collect garbage.
 
 
 class Agent:
@@ -78,11 +81,14 @@ class Agent:
         loop, delay = asyncio.get_running_loop(), 0.1
         loop.call_later(random.uniform(0, 2), self.beat)
         while True:
-            self.server, connection, transport = swarm.leader, Connection(self, swarm.tls), None
+            self.server, transport = swarm.leader, None
             try:
                 async with asyncio.timeout(10):
-                    transport, _ = await loop.create_connection(
-                        lambda each=connection: each, self.server, 8080, local_addr=(address, 0)
+                    transport, connection = await loop.create_connection(
+                        lambda: Connection(self, swarm.tls),
+                        self.server,
+                        8080,
+                        local_addr=(address, 0),
                     )
                     await connection.is_open.wait()
                 await connection.is_closed.wait()
@@ -114,21 +120,32 @@ class Agent:
             self.report()
 
     def report(self):
-        age, name = time.time() - self.launched_at, self.desired["evidence"]
-        run = self.attempt is not None and {
-            **TRAINING["launcher"]["run"],
-            "attempt": self.attempt,
-            "step": int(time.time()) % 10**6,
-            "firstStep": int(self.launched_at) % 10**6,
-            "startAge": age,
-            "firstStepAge": age,
-            "evidence": name and {**EVIDENCE, "name": name},
-            **({"exitCode": 1, "failure": {"exitCode": 1, "age": 0}} if self.has_crashed else {}),
-        }
-        state = {"seen": self.desired["attempt"], "busy": self.is_busy, "run": run or None}
-        message = {**TRAINING, "launcher": {**TRAINING["launcher"], **state}}
-        self.connection.socket.send_text(msgspec.json.encode(message))
+        now, wanted = int(time.time()), self.desired
+        state = (
+            self.attempt,
+            wanted["attempt"],
+            wanted["evidence"],
+            self.is_busy,
+            self.has_crashed,
+        )
+        self.connection.socket.send_text(message(now, int(self.launched_at), *state))
         self.connection.flush()
+
+
+@functools.lru_cache(64)
+def message(now, launched_at, attempt, seen, evidence, is_busy, has_crashed):
+    run = attempt is not None and {
+        **TRAINING["launcher"]["run"],
+        "attempt": attempt,
+        "step": now % 10**6,
+        "firstStep": launched_at % 10**6,
+        "startAge": now - launched_at,
+        "firstStepAge": now - launched_at,
+        "evidence": evidence and {**EVIDENCE, "name": evidence},
+        **({"exitCode": 1, "failure": {"exitCode": 1, "age": 0}} if has_crashed else {}),
+    }
+    state = {"seen": seen, "busy": is_busy, "run": run or None}
+    return msgspec.json.encode({**TRAINING, "launcher": {**TRAINING["launcher"], **state}})
 
 
 class Swarm:
@@ -155,6 +172,10 @@ class Swarm:
             bool(a.connection and a.server == self.leader and a.is_busy) for a in self.agents
         )
 
+    async def arrivals(self):
+        times = [each.connected_at for each in self.agents]
+        return min(times), max(times)
+
     async def crash(self, job):
         """Returns the seconds from the crash until the last host is told to run again."""
         gang, began = [each for each in self.agents if each.job == job], time.monotonic()
@@ -173,5 +194,5 @@ async def main():
 
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-gc.set_threshold(200_000, 50, 50)
+gc.disable()
 uvloop.run(main())

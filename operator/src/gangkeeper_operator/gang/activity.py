@@ -1,25 +1,19 @@
 """Whether a pod is working: using CPU, disk, network or a GPU above a floor, or in disk I/O."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gangkeeper_operator.api.protocol import Usage
 
 # Per second. A hung gloo gang uses under 1% of a core and moves about 1 KB.
-_FLOORS = {
-    "cpu_seconds": 0.05,
-    "disk_bytes": 32_000.0,
-    "network_bytes": 32_000.0,
-    "gpu_seconds": 0.05,
-}
+_BUSY_FLOOR, _BYTES_FLOOR = 0.05, 32_000.0
 
 
-@dataclass(frozen=True, slots=True)
-class Activity:
+class Activity(NamedTuple):
     usage: Usage
     time: float
     worked_at: float
     # For each resource, use above its floor, in seconds' worth of the floor.
-    excess: tuple[float, ...] = (0.0,) * len(_FLOORS)
+    excess: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
 
 
 def update(last: Activity | None, usage: Usage, time: float, stall_seconds: float) -> Activity:
@@ -28,15 +22,14 @@ def update(last: Activity | None, usage: Usage, time: float, stall_seconds: floa
         return Activity(usage, time, worked_at=time)
     if time <= last.time:
         return last
-    capacity = min(30.0, stall_seconds / 10)
-    excess = [
-        before + (getattr(usage, name) - getattr(last.usage, name)) / floor - (time - last.time)
-        for before, (name, floor) in zip(last.excess, _FLOORS.items(), strict=True)
-    ]
-    working = usage.uninterruptible or max(excess) > capacity
-    return Activity(
-        usage,
-        time,
-        worked_at=time if working else last.worked_at,
-        excess=tuple(min(capacity, max(0.0, each)) for each in excess),
+    capacity, elapsed, old = min(30.0, stall_seconds / 10), time - last.time, last.usage
+    cpu, disk, network, gpu = last.excess
+    excess = (
+        cpu + (usage.cpu_seconds - old.cpu_seconds) / _BUSY_FLOOR - elapsed,
+        disk + (usage.disk_bytes - old.disk_bytes) / _BYTES_FLOOR - elapsed,
+        network + (usage.network_bytes - old.network_bytes) / _BYTES_FLOOR - elapsed,
+        gpu + (usage.gpu_seconds - old.gpu_seconds) / _BUSY_FLOOR - elapsed,
     )
+    worked_at = time if usage.uninterruptible or max(excess) > capacity else last.worked_at
+    kept = [capacity if each > capacity else each if each > 0 else 0.0 for each in excess]
+    return Activity(usage, time, worked_at, tuple(kept))

@@ -7,7 +7,7 @@ from gangkeeper_operator.api.protocol import Launcher, Run
 from gangkeeper_operator.gang.observations import Pod
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # Not frozen, which would be several times as slow to make.
 class Host:
     index: int
     pod: Pod | None = None

@@ -9,9 +9,13 @@ from collections.abc import Awaitable, Callable
 
 MAX_STRANGERS_PER_ADDRESS = 32
 STRANGER_SECONDS = 10
+# The rest of a storm waits in the kernel, so that it leaves the loop to heartbeats and the Lease.
+# One that dawdles gives up its place, though not its connection.
+_HANDSHAKES_AT_ONCE, _PLACE_SECONDS = 256, 0.5
 # A sidecar gives up after 10 s. In a storm, all handshakes would be with those that have.
-_MAX_QUEUED_SECONDS = 7
-_LAST_DATA_RECEIVED = struct.Struct("52xI")  # In TCP_INFO: milliseconds ago.
+_MAX_QUEUED_SECONDS, _BACKLOG = 7, 2048
+_TCP_INFO = struct.Struct("B51xI")  # Its state, and the milliseconds since data last came.
+_ESTABLISHED = 1
 
 
 class Gate:
@@ -19,36 +23,54 @@ class Gate:
         self._vet = vet
         self._strangers: collections.Counter[str] = collections.Counter()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._places: dict[asyncio.Task[None], asyncio.TimerHandle] = {}
+        self._is_open = self._is_accepting = False
 
     def open(self, host: str | None, port: int) -> int:
-        if host is None and socket.has_dualstack_ipv6():
-            family, both = socket.AF_INET6, True
-        else:
-            family, both = socket.AF_INET, False
+        both = host is None and socket.has_dualstack_ipv6()
+        family = socket.AF_INET6 if both else socket.AF_INET
         self._listener = socket.create_server(
-            (host or "", port), family=family, dualstack_ipv6=both, backlog=4096
+            (host or "", port), family=family, dualstack_ipv6=both, backlog=_BACKLOG
         )
         self._listener.setblocking(False)
-        asyncio.get_running_loop().add_reader(self._listener.fileno(), self._accept)
+        self._loop, self._is_open = asyncio.get_running_loop(), True
+        self._adjust()
         return int(self._listener.getsockname()[1])
 
     def close(self) -> None:
-        asyncio.get_running_loop().remove_reader(self._listener.fileno())
+        self._is_open = False
+        self._adjust()
         self._listener.close()
         for task in self._tasks:
             task.cancel()
 
+    def _adjust(self) -> None:
+        has_room = self._is_open and len(self._places) < _HANDSHAKES_AT_ONCE
+        if has_room and not self._is_accepting:
+            self._loop.add_reader(self._listener.fileno(), self._accept)
+        elif self._is_accepting and not has_room:
+            self._loop.remove_reader(self._listener.fileno())
+        self._is_accepting = has_room
+
     def _accept(self) -> None:
-        # A few at a time, so that a storm of handshakes leaves room for heartbeats.
         with contextlib.suppress(OSError):
-            for _ in range(16):
+            for _ in range(_HANDSHAKES_AT_ONCE - len(self._places)):
                 connection, peer = self._listener.accept()
-                if self._strangers[peer[0]] >= MAX_STRANGERS_PER_ADDRESS or _is_stale(connection):
+                address = peer[0]
+                if self._strangers[address] >= MAX_STRANGERS_PER_ADDRESS or _is_stale(connection):
                     connection.close()
                     continue
-                self._strangers[peer[0]] += 1
-                self._tasks.add(task := asyncio.create_task(self._hold(connection, peer[0])))
+                self._strangers[address] += 1
+                self._tasks.add(task := asyncio.create_task(self._hold(connection, address)))
+                self._places[task] = self._loop.call_later(_PLACE_SECONDS, self._free_place, task)
                 task.add_done_callback(self._tasks.discard)
+                task.add_done_callback(self._free_place)
+        self._adjust()
+
+    def _free_place(self, task: asyncio.Task[None]) -> None:
+        if timer := self._places.pop(task, None):
+            timer.cancel()
+            self._adjust()
 
     async def _hold(self, connection: socket.socket, address: str) -> None:
         try:
@@ -62,5 +84,6 @@ class Gate:
 
 
 def _is_stale(connection: socket.socket) -> bool:
-    info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _LAST_DATA_RECEIVED.size)
-    return bool(_LAST_DATA_RECEIVED.unpack(info)[0] > 1000 * _MAX_QUEUED_SECONDS)
+    info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
+    state, milliseconds = _TCP_INFO.unpack(info)
+    return bool(state != _ESTABLISHED or milliseconds > 1000 * _MAX_QUEUED_SECONDS)

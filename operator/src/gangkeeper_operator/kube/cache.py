@@ -109,16 +109,16 @@ class Cache:
             listed: set[str] = set()
             versions = [
                 await self._client.list_each(
-                    f"{api}{scope}/{plural}", selector, _noting(listed, see)
+                    f"{api}{scope}/{plural}", selector, _noting(listed, store.has), see
                 )
                 for scope in scopes
             ]
             store.delete_unlisted(listed, min(versions))
 
 
-def _noting(uids: set[str], see: Callable[[Json], None]) -> Callable[[Json], None]:
-    def take(body: Json) -> None:
-        uids.add(body["metadata"]["uid"])
-        see(body)
+def _noting(uids: set[str], is_known: Callable[[str, int], bool]) -> Callable[[str, int], bool]:
+    def is_wanted(uid: str, version: int) -> bool:
+        uids.add(uid)
+        return not is_known(uid, version)
 
-    return take
+    return is_wanted

@@ -9,8 +9,10 @@ import json
 import random
 import re
 from collections.abc import Callable, Mapping
+from typing import Any, TypedDict
 
 import aiohttp
+import msgspec
 from kubernetes.aio.client import ApiClient
 
 from gangkeeper_operator.api.base import Json
@@ -19,7 +21,7 @@ from gangkeeper_operator.metrics import health
 
 _TIMEOUT_SECONDS = 15
 _CALLS_AT_ONCE = 64
-_PAGE_SIZE = 100
+_PAGE_SIZE = 500
 _RETRY_SECONDS = (0.2, 0.5, 1)
 _MERGE = {"Content-Type": "application/merge-patch+json"}
 
@@ -29,6 +31,20 @@ class ApiError(BackendError):
         super().__init__(message)
         self.retry_after = retry_after
         self.status = status  # None if no answer came, so that the call may have gone through.
+
+
+class _Page(TypedDict):
+    metadata: Json
+    items: list[msgspec.Raw]
+
+
+class _Stamp(msgspec.Struct, rename="camel"):
+    uid: str
+    resource_version: str
+
+
+class _Stamped(msgspec.Struct):
+    metadata: _Stamp
 
 
 class Client:
@@ -45,6 +61,7 @@ class Client:
         *,
         query: Mapping[str, str] | None = None,
         on_warning: Callable[[str], None] | None = None,
+        shape: Any = Json,
     ) -> Json:
         """Waits its turn, and backs off from a busy server. Only the leader may write."""
         for delay in (*_RETRY_SECONDS, None):
@@ -53,7 +70,7 @@ class Client:
                     if method != "GET" and not self.may_write():
                         raise ApiError(None, "this operator is not the leader")
                     return await self.call_once(
-                        method, path, body, query=query, on_warning=on_warning
+                        method, path, body, query=query, on_warning=on_warning, shape=shape
                     )
             except ApiError as error:
                 # After a 5xx a create may have gone through, and a pod must not be made twice.
@@ -71,6 +88,7 @@ class Client:
         *,
         query: Mapping[str, str] | None = None,
         on_warning: Callable[[str], None] | None = None,
+        shape: Any = Json,
     ) -> Json:
         request = await self._api.param_serialize(
             method,
@@ -78,6 +96,7 @@ class Client:
             query_params=list((query or {}).items()),
             header_params={
                 "Accept": "application/json, */*",
+                "Accept-Encoding": "identity",
                 **(_MERGE if method == "PATCH" else {}),
             },
             body=body,
@@ -99,16 +118,24 @@ class Client:
         if on_warning is not None:
             for header in response.headers.getall("Warning", []):
                 on_warning(re.sub(r'^\d+ \S+ "(.*)"$', r"\1", header).replace('\\"', '"'))
-        result: Json = json.loads(data)
+        result: Json = msgspec.json.decode(data, type=shape)
         return result
 
-    async def list_each(self, path: str, selector: str, take: Callable[[Json], None]) -> int:
-        """Hands over the items a page at a time, and returns the list's resourceVersion."""
+    async def list_each(
+        self,
+        path: str,
+        selector: str,
+        is_wanted: Callable[[str, int], bool],
+        take: Callable[[Json], None],
+    ) -> int:
+        """Parses only the items wanted by UID and version. Returns the list's resourceVersion."""
         query = {"labelSelector": selector, "limit": str(_PAGE_SIZE)}
         while True:
-            page = await self.call("GET", path, query=query)
+            page = await self.call("GET", path, query=query, shape=_Page)
             for item in page["items"]:
-                take(item)
+                stamp = msgspec.json.decode(item, type=_Stamped).metadata
+                if is_wanted(stamp.uid, int(stamp.resource_version)):
+                    take(msgspec.json.decode(item))
             if not page["metadata"].get("continue"):
                 return version_of(page)
             query["continue"] = page["metadata"]["continue"]

@@ -65,8 +65,16 @@ async def run(cache: Cache, server: str, on_stop: Callable[[], object]) -> None:
     )
 
 
+class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
+    """kopf would copy each object twice, for a diff that no handler asks for."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
+    settings.persistence.diffbase_storage = _NoDiffs()
     settings.scanning.disabled = True
     settings.posting.enabled = False
     # A handler's own `labels=` would filter only after fetching every pod in the cluster.
