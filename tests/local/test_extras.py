@@ -1,26 +1,20 @@
 """Hugging Face, Lightning and PyTorch/XLA, unmodified. Each installs an environment of its own."""
 
-import asyncio
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
-import rattler
 
 from tests.support import offline
+from tests.support.environments import from_conda_forge, pip_install
 from tests.support.manifests import manifest, with_trainer
 
 pytestmark = [pytest.mark.trainer, pytest.mark.extra]
 
 PROGRAMS = Path(__file__).parent / "programs"
 ENVIRONMENTS = Path(sys.prefix, "extras")
-
-
-def pip_install(folder, *packages):
-    subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-q", *packages], check=True)
-    return str(folder / "bin" / "python")
 
 
 @pytest.fixture(scope="module")
@@ -37,14 +31,7 @@ def trainers():
 def xla():
     """torch_xla 2.9 needs torch 2.9, whose CPU build is on conda-forge."""
     folder = ENVIRONMENTS / "xla"
-
-    async def install():
-        wanted = ["python 3.11.*", "pytorch-cpu 2.9.*", "pip", "numpy"]
-        machine = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=machine)
-        await rattler.install(records, folder, show_progress=False)
-
-    asyncio.run(install())
+    from_conda_forge(folder, "python 3.11.*", "pytorch-cpu 2.9.*", "numpy")
     return pip_install(folder, "torch_xla==2.9.0")
 
 

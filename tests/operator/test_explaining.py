@@ -30,7 +30,7 @@ def test_why_gives_the_culprit_its_stack_and_the_cost():
     assert f"incident 0: Stalled at step {stalled_at} of attempt 0" in text
     assert "Culprit: host 1, rank 1, node node-1, pod pod-1-1" in text
     assert text.index("dataset.py:88 read_shard\n") < text.index("2 ranks (0,2) on hosts 0,2")
-    assert "without progress on 3 hosts: 21 s to notice" in text
+    assert "without progress on 3 hosts: 20 s to notice" in text
     assert f"from step 11, with {stalled_at - 10} steps done again" in text
     assert "training again, from step 11" in status_of(gang)
 

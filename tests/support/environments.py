@@ -1,0 +1,21 @@
+"""Python environments apart from the one that runs the tests."""
+
+import asyncio
+import subprocess
+
+import rattler
+
+
+def from_conda_forge(folder, *wanted):
+    async def install():
+        machine = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], [*wanted, "pip"], virtual_packages=machine)
+        await rattler.install(records, folder, show_progress=False)
+
+    asyncio.run(install())
+
+
+def pip_install(folder, *packages):
+    """Returns the environment's Python."""
+    subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-q", *packages], check=True)
+    return str(folder / "bin" / "python")
