@@ -69,7 +69,7 @@ def requests(cluster, pattern):
 
 
 def writes(cluster, resources):
-    return requests(cluster, f'.*resource="({resources})".*verb="(POST|PUT|PATCH|DELETE)"')
+    return requests(cluster, f'.*resource="(?:{resources})".*verb="(?:POST|PUT|PATCH|DELETE)"')
 
 
 @contextmanager

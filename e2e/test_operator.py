@@ -8,6 +8,7 @@ from e2e import harness, jobs
 from e2e.counting import CountingJob
 from e2e.harness import paths
 from e2e.jobs import Job
+from tests.support.manifests import manifest, with_pod
 
 pytestmark = pytest.mark.alone
 
@@ -80,10 +81,14 @@ def test_a_job_whose_status_is_corrupt_or_whose_pods_are_refused_holds_up_no_oth
     template = trainers.template(LIGHT)
     template["spec"]["serviceAccountName"] = "missing"
     Job(cluster, namespace, "refused").apply(template, hosts=500)
+    deep = json.dumps(with_pod(manifest("deep"), nest="DEEP"))
+    deep = deep.replace('"DEEP"', "[" * 9900 + "]" * 9900)
+    corrupt.kubectl("create", "--filename=-", input=deep)
 
     Job(cluster, namespace).apply(trainers.template(LIGHT), hosts=1).wait_until("Succeeded", 60)
 
     assert f"{namespace}/corrupt: a decision failed" in harness.operator_logs(cluster)
+    assert f"{namespace}/deep can't be read" in harness.operator_logs(cluster)
 
 
 @pytest.mark.extra

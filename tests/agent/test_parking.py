@@ -20,7 +20,8 @@ attempt = os.environ["GANGKEEPER_ATTEMPT"]
 facts = {
     "attempt": attempt,
     "early": [m.__name__ for m in (mine, optax, einops) if m.IMPORTED_IN != attempt],
-    "same": [__name__, __file__, sys.argv, sys.path, sys.orig_argv, __spec__ and __spec__.name,
+    "same": [__name__, __file__, sys.argv, sys.path, __spec__ and __spec__.name,
+             getattr(sys, "orig_argv", None),
              sys.modules["__main__"].__file__, inherited, optax.MODE, os.sched_getscheduler(0),
              sorted(globals()), sorted(os.environ), os.listdir("/proc/self/fd"), os.getenv("RANK")],
 }

@@ -66,6 +66,7 @@ def test_a_program_whose_steps_only_its_log_shows_is_struck_too(run):
     done = run(job, "--fault=hang:host=0@step=1")
     assert [each["reason"] for each in done.status()["incidents"]] == ["Stalled"]
     assert "Rehearsal: host 0 hung at step" in done.log
+    assert "it seems that it" in done.log
 
 
 def test_a_fault_that_never_came_is_not_passed_off_as_survived(run):

@@ -76,3 +76,9 @@ def test_a_killed_sidecar_costs_nothing(run):
     (running.directory / "finish").touch()
     status = running.status()
     assert (status["state"], status["attempt"]) == ("Succeeded", 0)
+
+
+def test_a_phase_whose_name_is_no_unicode_silences_no_host(run):
+    program = "import gangkeeper, time\nwith gangkeeper.phase('a \\udc80', 1): time.sleep(999)"
+    job = manifest(hosts=1, command=["python", "-c", program], restart={"maxRestarts": 0})
+    assert [each["reason"] for each in run(job).status(30)["incidents"]] == ["PhaseTimeout"]

@@ -50,6 +50,7 @@ def stored():
 SAVED = {
     "byte-order mark": b"\xef\xbb\xbf" + CLEAN.encode(),
     "CRLF": CLEAN.replace("\n", "\r\n"),
+    "joined files": f"\ufeffkind: Secret\n---\n\ufeff{CLEAN}",
     "UTF-16": CLEAN.encode("utf-16"),
     "JSON with tabs": json.dumps(manifests.manifest(), indent="\t"),
     "other documents": f"---\nkind: ConfigMap\n---\n# the job\n{CLEAN}---\n",
@@ -166,3 +167,15 @@ def test_help_imports_nothing_heavy():
     imported = set(re.findall(r"(?m)\| +(\w+)$", result.stderr))
     assert "typer" in imported
     assert not imported & {"kubernetes", "pydantic", "rich", "yaml", "asyncio"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "mend"),
+    [
+        ({"livenessProbe": {"periodSeconds": "5m"}}, "whole number of seconds: 300"),
+        ({"imagePullPolicy": "always"}, "did you mean Always?"),
+        ({"tty": "true"}, "write true or false"),
+    ],
+)
+def test_so_is_a_value_that_would_make_no_pod(invoke, fields, mend):
+    assert mend in invoke(json.dumps(manifests.with_trainer(**fields))).stderr

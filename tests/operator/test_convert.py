@@ -168,3 +168,62 @@ def test_a_mangled_source_never_gives_a_traceback(convert, name, place, value):
     result = convert(job)
     assert result.exit_code in (0, 2)
     assert "\x1b" not in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("arguments-only", "Worker:", "Workers:", "Workers: unknown field; did you mean Worker?"),
+        ("multislice", "replicas:", "replica:", "did you mean replicas?"),
+        ("secret", "parallelism", "paralelism", "did you mean parallelism?"),
+        ("secret", "containers:", "container:", "did you mean it by container?"),
+        ("elastic", "OnFailure", "exitcode", "did you mean ExitCode?"),
+        ("not-first", "kind: JobSet", "kind: Jobset", "did you mean JobSet?"),
+        ("not-first", "14400", "4h", "of seconds: 14400"),
+        ("not-first", '"6002"', "6002", "put it in quotes"),
+    ],
+)
+def test_a_slip_is_refused_with_its_mend(convert, name, old, new, message):
+    result = convert(cli.SOURCES[name].read_text().replace(old, new))
+    assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("one-slice", "resources: {limits", "resources: {limit", "did you mean limits?"),
+        ("not-first", ".$(JOBSET_NAME)", ".$(OTHER)", "is to name a host, change it"),
+        ("not-first", "$(JOBSET_NAME)-$(ROLE)", "$JOB-workload", "is to name a host, change it"),
+        ("not-first", "{maxRestarts: 2}", "{}", "was 0 by default"),
+        ("secret", "backoffLimit: 2", "backoffLimit: 2147483647", "became restart.maxRestarts"),
+        ("elastic", "meet.py", "jax_data.py", "guessed to be PyTorch"),
+    ],
+)
+def test_what_needs_a_second_look_is_told_of(convert, name, old, new, message):
+    result = convert(cli.SOURCES[name].read_text().replace(old, new))
+    assert (result.exit_code, message in result.stderr) == (0, True), result.stderr
+
+
+def test_a_worker_that_waits_for_its_master_is_refused_since_host_0_would_wait_for_itself(convert):
+    job, _ = cli.source("arguments-only")
+    worker = job["spec"]["pytorchReplicaSpecs"]["Worker"]["template"]["spec"]
+    worker["initContainers"] = [{"name": "wait", "image": "a", "command": ["await-master"]}]
+    assert "none needs to wait for the master" in convert(job).stderr
+
+
+def test_a_jobsets_leader_joins_the_gang_or_the_conversion_is_refused(convert):
+    job, _ = cli.source("not-first")
+    roles = job["spec"]["replicatedJobs"]
+    roles[0]["template"]["spec"]["template"]["spec"]["containers"][1]["args"] = [
+        "not-first-leader-0-0.not-first"
+    ]
+    roles.insert(0, {**json.loads(json.dumps(roles[0])), "name": "leader"})
+    leader = roles[0]["template"]["spec"]
+    leader.update(parallelism=1, completions=1)
+    trainer = leader["template"]["spec"]["containers"][1]
+    trainer["ports"] = [{"containerPort": 29500}]
+    spec = convert(job).job["spec"]
+    assert spec["hosts"] == 3
+    assert spec["template"]["spec"]["containers"][1]["args"] == ["not-first-0.not-first"]
+    trainer["command"] = ["lead"]
+    assert "the others need it" in convert(job).stderr

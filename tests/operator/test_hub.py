@@ -14,6 +14,7 @@ from gangkeeper_operator.api.status import Status
 from gangkeeper_operator.driver import clock, recording
 from gangkeeper_operator.driver.backend import BackendError
 from gangkeeper_operator.driver.loop import Driver
+from gangkeeper_operator.driver.pacing import Pacer
 from gangkeeper_operator.gang.observations import Pod
 from gangkeeper_operator.hub import gate
 from gangkeeper_operator.hub.certificates import Authority
@@ -207,3 +208,55 @@ def test_only_a_gang_that_is_heard_and_steps_is_spared_a_decision(heard_at, step
         run = Run(attempt=4, step_age=age)
         channel.hear(pod, Report(launcher=Launcher(seen=4, busy=True, run=run)), time)
     assert channel.is_stepping(10, period=2) == is_stepping
+
+
+async def test_a_message_may_come_in_pieces(hub):
+    heard = asyncio.Event()
+    channel = hub.open_channel("job", heard.set)
+    async with hub.connect("a") as agent:
+        await agent.send(['{"noPython":', " " * 100_000, "true}"])
+        await heard.wait()
+    assert channel.reports["a"].report.no_python
+
+
+@pytest.mark.parametrize(
+    ("request_text", "answer"),
+    [
+        (b"GET /agent HTTP/1.1\r\n\r\n", b"HTTP/1.1 401"),
+        (b"GET /other HTTP/1.1\r\n\r\n", b"HTTP/1.1 404"),
+        (b"GET /agent HTTP/1.1\r\n\r\n" + b"\x89\x80mask" * 2000, b""),
+        (b"\x16\x03\x01 hello\r\n\r\n", b""),
+    ],
+    ids=["no token", "wrong path", "frames before an answer", "not HTTP"],
+)
+async def test_a_stranger_is_answered_briefly_or_not_at_all(hub, request_text, answer):
+    reader, writer = await asyncio.open_connection("127.0.0.1", hub.port)
+    writer.write(request_text)
+    assert (await reader.read())[:12] == answer
+    writer.close()
+
+
+async def test_jobs_that_wait_for_a_decision_go_in_order_and_many_to_a_pass_of_the_loop():
+    pacer, order = Pacer(), []
+    pacer.charge(clock.now(), 100)
+
+    async def job(number):
+        await pacer.wait_for_turn()
+        order.append(number)
+
+    jobs = [asyncio.create_task(job(number)) for number in range(100)]
+    await asyncio.sleep(0)
+    assert order == []
+    await jobs[0]
+    assert len(order) > 1
+    await asyncio.gather(*jobs)
+    assert order == list(range(100))
+
+
+def test_writes_that_can_wait_are_rationed_and_news_goes_first(monkeypatch):
+    monkeypatch.setattr(clock, "now", lambda: 1000.0)
+    pacer = Pacer()
+    progress, news = (
+        sum(pacer.may_write(is_news=each) for _ in range(1000)) for each in (False, True)
+    )
+    assert (progress, news) == (pytest.approx(25, abs=1), pytest.approx(25, abs=1))

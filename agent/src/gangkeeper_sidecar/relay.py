@@ -90,6 +90,8 @@ async def _keep_reporting(host: Host, operator: ClientConnection) -> None:
     with contextlib.suppress(WebSocketException):
         while True:
             report = {"type": "report", "version": PROTOCOL_VERSION, **host.take_report()}
-            await operator.send(json.dumps(report, separators=(",", ":")))
+            # A file name in a trainer's text may be no Unicode, which the operator would refuse.
+            text = json.dumps(report, separators=(",", ":"), ensure_ascii=False)
+            await operator.send(text.encode(errors="replace"), text=True)
             await asyncio.sleep(_MIN_REPORT_SECONDS)
             await host.wait_for_news()

@@ -274,6 +274,7 @@ spec:
                         description: How long every host gets to stop when one of the pods is evicted
                           or deleted.
                         type: integer
+                        maximum: 2147483647
                         minimum: 0
                     required:
                     - containers

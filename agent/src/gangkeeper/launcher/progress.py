@@ -20,6 +20,7 @@ _MAX_PHASES = 16
 _STEADY_ADVANCES = 5
 _QUIET_SECONDS = 0.75
 _COUNTS = 2  # The least trustworthy numbers in `_step`.
+FROM_LOGS = (4, 5)
 
 
 def age(now: float, then: float) -> float:

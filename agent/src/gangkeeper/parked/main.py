@@ -43,14 +43,19 @@ def main() -> None:
 
 def _run_as_main(mode: str, target: str) -> None:
     """As the interpreter would. `runpy.run_path` takes `__main__` away again before the exit."""
+    usual = vars(sys.modules["__main__"])  # Which names a script starts with varies by version.
     program = sys.modules["__main__"] = types.ModuleType("__main__")
-    vars(program).update(__builtins__=builtins, __annotations__={})
+    vars(program).update(__builtins__=builtins)
+    if "__annotations__" in usual:
+        program.__annotations__ = {}
     if mode == "-m":
         runpy._run_module_as_main(target)  # type: ignore[attr-defined]
         return
     path = os.path.join(os.getcwd(), target)
     loader = importlib.machinery.SourceFileLoader("__main__", path)
-    vars(program).update(__file__=path, __cached__=None, __loader__=loader)
+    vars(program).update(__file__=path, __loader__=loader)
+    if "__cached__" in usual:
+        vars(program)["__cached__"] = None
     exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(program))
 
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 Json = dict[str, Any]
+MAX_DEPTH = 100  # Of a manifest.
 Timestamp = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
 

@@ -22,6 +22,8 @@ ExitCode = Annotated[int, Field(ge=0, le=255)]
 NodeName = Annotated[str, Field(max_length=253, pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
 AsyncErrorHandling = Literal["TearDown", "CleanUpOnly", "SkipCleanUp", "Disabled"]
 
+MAX_RESTARTS = 1_000_000
+
 
 class Heartbeat(Model):
     period_seconds: int = Field(2, ge=1, le=60)
@@ -102,7 +104,7 @@ class Restart(Model):
     """InPlace reruns the command in the same pods and replaces only lost ones. Recreate makes
     new pods each time. Warm is InPlace with the next attempt's interpreters parked in advance."""
 
-    max_restarts: int = Field(10, ge=0, le=1_000_000)
+    max_restarts: int = Field(10, ge=0, le=MAX_RESTARTS)
     """Counted restarts within windowSeconds, after which the next counted fault fails the job."""
 
     window_seconds: int = Field(21600, ge=1, le=_YEAR)

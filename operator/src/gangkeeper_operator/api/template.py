@@ -68,7 +68,7 @@ class PodSpec(_Open):
     subdomain: str | None = None
     """A headless Service of your own for the hostnames. Default: the one named after the job."""
 
-    termination_grace_period_seconds: int | None = Field(None, ge=0)
+    termination_grace_period_seconds: int | None = Field(None, ge=0, le=2**31 - 1)
     """How long every host gets to stop when one of the pods is evicted or deleted."""
 
 

@@ -1,8 +1,8 @@
 """`gangkeeper convert`."""
 
 from gangkeeper_operator import conversion
-from gangkeeper_operator.api.base import printable, without_nulls
-from gangkeeper_operator.cli import documents, errors, manifest
+from gangkeeper_operator.api.base import without_nulls
+from gangkeeper_operator.cli import documents, errors, manifest, pod_fields
 from gangkeeper_operator.cli.errors import BadInputError
 from gangkeeper_operator.conversion.source import ConversionError
 
@@ -12,15 +12,14 @@ def convert(path: str, output: str) -> str:
     sources = [each for each in objects if str(each.get("kind")) in conversion.KINDS]
     others = [each for each in objects if str(each.get("kind")) not in conversion.KINDS]
     if not sources:
-        kinds = sorted({str(each["kind"]) for each in others if "kind" in each})
-        found = f", only {printable(', '.join(kinds), 200)}" if kinds else ""
+        found = manifest.kinds_found(others, conversion.KINDS)
         raise BadInputError(f"holds no PyTorchJob, JobSet or Indexed Job{found}")
     jobs, notes = [], []
     for source in sources:
         where = f"{conversion.title(source)}: " if len(sources) > 1 else ""
         try:
             job, its_notes = conversion.convert(source, others)
-            manifest.check(job)
+            its_notes += pod_fields.problems(manifest.check(job).spec.template)
         except ConversionError as error:
             raise BadInputError(f"{where}{error}") from None
         except BadInputError as error:

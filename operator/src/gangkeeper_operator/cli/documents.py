@@ -10,12 +10,12 @@ from typing import Any
 
 import yaml
 
+from gangkeeper_operator.api.base import MAX_DEPTH
 from gangkeeper_operator.cli.errors import BadInputError
 
 # The API server takes no larger request.
 MAX_BYTES = 3 << 20
 MAX_VALUES = 200_000
-MAX_DEPTH = 100
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -118,7 +118,8 @@ def _read_bytes(path: str) -> bytes:
 def _decode(data: bytes) -> str:
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
     try:
-        return data.decode(encoding or "utf-8-sig")
+        # Files that were joined have a mark each.
+        return data.decode(encoding or "utf-8-sig").replace("\n\ufeff", "\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadInputError(f"line {line}: not valid {error.encoding}; save it as UTF-8") from None

@@ -20,7 +20,7 @@ def run(
         typer.Option(
             metavar="KIND[:host=N][@step=N]",
             help="Rehearse a hang, crash, freeze or evict, and report what came of it. By default "
-            "on the last host, just after the first checkpoint.",
+            "on the last host, just after the first checkpoint or after 30 s of steps.",
         ),
     ] = None,
     evidence_dir: Annotated[

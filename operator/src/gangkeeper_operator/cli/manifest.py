@@ -1,18 +1,16 @@
 """Finds the TrainingJob in a file, and explains what is wrong with it."""
 
-import difflib
-import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import pydantic
-from pydantic_core import ErrorDetails
 
-from gangkeeper_operator.api import crd, names, rules
+from gangkeeper_operator.api import mends, names, rules
 from gangkeeper_operator.api.base import Json, printable, without_nulls
 from gangkeeper_operator.api.job import Metadata, TrainingJob
-from gangkeeper_operator.cli import documents, durations, errors, pod_fields
+from gangkeeper_operator.cli import documents, errors, pod_fields
 from gangkeeper_operator.cli.errors import BadInputError
 from gangkeeper_operator.conversion import KINDS, stored
 
@@ -37,7 +35,7 @@ def load(path: str) -> TrainingJob:
     if isinstance(body.get("metadata"), dict):
         body["metadata"] = stored.as_written(body["metadata"])
     job = check(body)
-    for problem in _unknown_in_template(job):
+    for problem in pod_fields.problems(job.spec.template):
         errors.warn(f"{errors.label(path)}: warning: {problem}")
     return job
 
@@ -47,7 +45,7 @@ def check(body: Json) -> TrainingJob:
     try:
         job = TrainingJob.model_validate(body, by_name=False)
     except pydantic.ValidationError as error:
-        raise BadInputError(*map(_explain, error.errors()[:_MAX_PROBLEMS])) from None
+        raise BadInputError(*mends.explain(error)[:_MAX_PROBLEMS]) from None
     if problems := [*_bad_metadata(job.metadata), *rules.broken(job)]:
         raise BadInputError(*problems[:_MAX_PROBLEMS])
     return job
@@ -56,7 +54,7 @@ def check(body: Json) -> TrainingJob:
 def _bad_metadata(metadata: Metadata) -> Iterator[str]:
     for field in metadata.model_extra or {}:
         if field not in _METADATA:
-            yield f"metadata.{field}: unknown field; {suggest(field, _METADATA)}"
+            yield f"metadata.{field}: unknown field; {mends.suggest(field, _METADATA)}"
     for field in ("labels", "annotations"):
         for key, value in (getattr(metadata, field) or {}).items():
             if not _KEY.fullmatch(key if field == "labels" else key.lower()):
@@ -66,11 +64,12 @@ def _bad_metadata(metadata: Metadata) -> Iterator[str]:
                 yield f"metadata.labels: the value {value!r} is not allowed; {_WORD_MEND}"
 
 
-def _unknown_in_template(job: TrainingJob) -> Iterator[str]:
-    """The API server takes these in a TrainingJob, and drops them from its pods."""
-    for path, field, known in pod_fields.unknown(job.spec.template):
-        mend = suggest(field, known)
-        yield f"spec.template{path}.{field}: unknown field, which the pods will lack; {mend}"
+def kinds_found(objects: Sequence[Json], wanted: Collection[str]) -> str:
+    """The end of a sentence that says that none is of a wanted kind."""
+    kinds = sorted({str(each["kind"]) for each in objects if "kind" in each})
+    slips = filter(None, (mends.closest(kind, wanted, likeness=0.85) for kind in kinds))
+    found = f", only {printable(', '.join(kinds), 200)}" if kinds else ""
+    return found + "".join(f"; did you mean {each}?" for each in islice(slips, 1))
 
 
 def _only_job(objects: Sequence[Any]) -> Json:
@@ -79,50 +78,8 @@ def _only_job(objects: Sequence[Any]) -> Json:
     if len(jobs) > 1:
         raise BadInputError(f"holds {len(jobs)} TrainingJobs; put each in a file of its own")
     if not jobs:
-        kinds = sorted({str(each["kind"]) for each in mappings if "kind" in each})
-        found = f", only {printable(', '.join(kinds), 200)}" if kinds else ""
-        mend = "; `gangkeeper convert` makes one of it" if set(kinds) & set(KINDS) else ""
+        found = kinds_found(mappings, [names.KIND])
+        is_convertible = any(str(each.get("kind")) in KINDS for each in mappings)
+        mend = "; `gangkeeper convert` makes one of it" if is_convertible else ""
         raise BadInputError(f"holds no object with `kind: {names.KIND}`{found}{mend}")
     return jobs[0]
-
-
-def _explain(error: ErrorDetails) -> str:
-    location = error["loc"]
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)[1:]
-    given = printable(json.dumps(error["input"], default=str), 60)
-    match error["type"]:
-        case "missing":
-            mend = "required; add it"
-        case "extra_forbidden":
-            fields = list(_schema_at(location[:-1]).get("properties", {}))
-            mend = f"unknown field; {suggest(str(location[-1]), fields)}"
-        case "literal_error" if choices := _schema_at(location).get("enum"):
-            mend = f"{given} is not allowed; {suggest(str(error['input']), choices)}"
-        case "int_type":
-            seconds = durations.parse(str(error["input"]))
-            unit = f" of seconds: {seconds}" if seconds is not None else " of seconds, such as 300"
-            unit = unit if "Seconds" in path else ", without quotes"
-            mend = f"{given} is not allowed; write a whole number{unit}"
-        case "string_type" if not isinstance(error["input"], dict | list):
-            mend = f"{given} is not text; put it in quotes"
-        case "model_type" | "dict_type":
-            mend = f"{given} is not allowed; write a mapping of fields"
-        case _:
-            mend = f"{given} is not allowed; {error['msg'].replace('Input', 'it', 1)}"
-    return f"{path}: {mend}"
-
-
-def _schema_at(location: Sequence[int | str]) -> Json:
-    schema = crd.schema()
-    for part in location:
-        children = schema.get("properties", {})
-        schema = schema.get("items", {}) if isinstance(part, int) else children.get(part, {})
-    return schema
-
-
-def suggest(given: str, choices: Sequence[str]) -> str:
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(given.lower()[:100], by_lower_case, n=1, cutoff=0.7)
-    if close:
-        return f"did you mean {by_lower_case[close[0]]}?"
-    return f"use one of {', '.join(choices)}"

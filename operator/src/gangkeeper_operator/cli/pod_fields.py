@@ -1,17 +1,25 @@
-"""Finds the fields of a template that Kubernetes, as its client knows it, does not have."""
+"""Finds slips in a template, which the API server checks only once pods are made of it."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from gangkeeper_operator.api import mends
 from gangkeeper_operator.api.template import Template
 
-Unknown = tuple[str, str, list[str]]  # Where, which, and the fields that there are.
+_CHOICES = {
+    "imagePullPolicy": ("Always", "IfNotPresent", "Never"),
+    "dnsPolicy": ("ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"),
+    "effect": ("NoSchedule", "PreferNoSchedule", "NoExecute"),
+    "operator": ("Equal", "Exists", "DoesNotExist", "In", "NotIn", "Gt", "Lt"),
+    "protocol": ("TCP", "UDP", "SCTP"),
+    "medium": ("Memory", "HugePages"),
+}
 
 
-def unknown(template: Template) -> Iterator[Unknown]:
+def problems(template: Template) -> Iterator[str]:
     if not _is_plain(template):  # The client takes a second to import.
-        yield from _walk(template.to_json(), "V1PodTemplateSpec", "")
+        yield from _walk(template.to_json(), "V1PodTemplateSpec", "spec.template")
 
 
 def _is_plain(value: Any) -> bool:
@@ -22,7 +30,7 @@ def _is_plain(value: Any) -> bool:
     return value.model_extra.keys() <= {"image"} and all(_is_plain(each) for _, each in value)
 
 
-def _walk(value: Any, kind: str, path: str) -> Iterator[Unknown]:
+def _walk(value: Any, kind: str, path: str) -> Iterator[str]:
     from kubernetes import client
 
     if isinstance(value, list):
@@ -35,4 +43,16 @@ def _walk(value: Any, kind: str, path: str) -> Iterator[Unknown]:
             if field in kinds:
                 yield from _walk(item, kinds[field], f"{path}.{field}")
             else:
-                yield path, field, list(kinds)
+                mend = mends.suggest(field, list(kinds))
+                yield f"{path}.{field}: unknown field, which the pods will lack; {mend}"
+    elif mend := _mend(value, kind, path.rpartition(".")[2]):
+        yield f"{path}: no pod can be made with {value!r:.60}; {mend}"
+
+
+def _mend(value: Any, kind: str, field: str) -> str:
+    if kind == "int" and type(value) is not int:
+        return mends.whole_number(value, field)
+    if kind == "bool" and type(value) is not bool:
+        return "write true or false, without quotes"
+    meant = (each for each in _CHOICES.get(field, ()) if each.lower() == str(value).lower())
+    return "".join(f"did you mean {each}?" for each in meant if each != value)

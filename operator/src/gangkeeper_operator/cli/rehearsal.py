@@ -5,15 +5,17 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from gangkeeper.rehearsal import SECONDS_WITHOUT_SAVE
+from gangkeeper_operator.api import durations, mends
 from gangkeeper_operator.api.job import TrainingJob
-from gangkeeper_operator.cli import durations, manifest, summary
+from gangkeeper_operator.cli import summary
 from gangkeeper_operator.cli.errors import BadInputError
 from gangkeeper_operator.cli.terminal import line
 from gangkeeper_operator.local.rehearsal import Findings, Plan
 
 _KINDS = {"hang": "hung", "crash": "crashed", "freeze": "froze", "evict": "was evicted"}
 _FORM = re.compile(r"(\w+)(?::host=([0-9]{1,5}))?(?:@step=([0-9]{1,15}))?")
-_TO_BE_SURE = "call gangkeeper.step() or set progress.logPattern to be sure"
+_NUMBER_THEM = "call gangkeeper.step(n), or set progress.logPattern"
 
 
 def plan(faults: Sequence[str], hosts: int) -> Plan:
@@ -23,14 +25,15 @@ def plan(faults: Sequence[str], hosts: int) -> Plan:
         raise BadInputError(f"{faults[0]!r} is not allowed; write such as hang:host=1@step=100")
     kind, host, step = match.groups()
     if kind not in _KINDS:
-        raise BadInputError(f"{kind!r} is not allowed; {manifest.suggest(kind, list(_KINDS))}")
+        raise BadInputError(f"{kind!r} is not allowed; {mends.suggest(kind, list(_KINDS))}")
     if host and int(host) >= hosts:
         raise BadInputError(f"there is no host {host}; this job has hosts 0 to {hosts - 1}")
     return Plan(kind, int(host) if host else hosts - 1, int(step) if step else None)
 
 
 def announce(planned: Plan, job: TrainingJob) -> str:
-    when = "after the first checkpoint" if planned.step is None else f"at step {planned.step}"
+    by_default = f"after the first checkpoint, or {SECONDS_WITHOUT_SAVE} s of steps"
+    when = by_default if planned.step is None else f"at step {planned.step}"
     limit = f", and is acted on after stallSeconds, {job.spec.timeouts.stall_seconds} s"
     return f"the {planned.kind} on host {planned.host} comes {when}" + limit * (
         planned.kind == "hang"
@@ -49,7 +52,7 @@ def report(found: Findings, job: TrainingJob) -> list[Text]:
         incident = summary.numbered_incidents(job.status).get(found.incident)
         facts["Noticed"] = f"after {durations.show(found.noticed)}"
         facts["Noticed"] += f", as {incident.reason}" if incident else ""
-        facts["Outcome"] = _outcome(found, found.step)
+        facts["Outcome"] = _outcome(found, found.step, job.status.state)
     if found.noticed is not None and found.resumed is not None:
         parts = {"to notice": found.noticed, "to restart": found.resumed - found.noticed}
         if found.caught_up is not None and found.caught_up > found.resumed:
@@ -64,17 +67,20 @@ def report(found: Findings, job: TrainingJob) -> list[Text]:
 
 def _why_not(found: Findings, job: TrainingJob) -> str:
     if not found.before.has_stepped:
-        return "no step was seen; call gangkeeper.step(), or set progress.logPattern"
+        if job.status.incidents:
+            return "it failed before its first step"
+        return f"no step was seen; {_NUMBER_THEM}"
     reached = f"the run ended at step {job.status.step}"
     if found.plan.step is None:
-        return f"{reached}, with no checkpoint seen well before that; choose a step with @step=N"
+        unseen = "with no framework's checkpoint call seen well before that"
+        return f"{reached}, {unseen}; choose a step with @step=N"
     return f"{reached}; choose an earlier one"
 
 
-def _outcome(found: Findings, struck: int) -> str:
+def _outcome(found: Findings, struck: int, state: str) -> str:
     before, after = found.before, found.after
     if not after.has_stepped:
-        return "it never trained again"
+        return "it ended without another step" if state == "Succeeded" else "it never trained again"
     if after.first_step is None or before.first_step is None:
         if not after.has_loaded:
             guess = "it seems that it began again from zero, since no checkpoint load was seen"
@@ -82,7 +88,13 @@ def _outcome(found: Findings, struck: int) -> str:
             guess = "it seems that it resumed from its checkpoint, since it loaded one"
         else:
             guess = "it loaded a file, which may or may not be its latest checkpoint"
-        return f"{guess}; it shows no step numbers, so {_TO_BE_SURE}"
+        return f"{guess}; it shows no step numbers, so to be sure, {_NUMBER_THEM}"
+    # A log need not show every step, nor the same ones each time.
+    if after.is_logged and not after.has_loaded:
+        steps = f"its log went on from step {after.first_step}, and began at {before.first_step}"
+        is_far = after.first_step - before.first_step > (struck - before.first_step) / 2
+        guess = "resumed from its checkpoint" if is_far else "began again from zero"
+        return f"it seems that it {guess}: {steps}; to be sure, call gangkeeper.step(n)"
     again = summary.count(max(0, struck - after.first_step + 1), "step")
     if after.first_step > before.first_step:
         return f"resumed from its checkpoint, at step {after.first_step}, and did {again} again"

@@ -2,10 +2,10 @@
 
 from rich.text import Text
 
+from gangkeeper_operator.api import durations
 from gangkeeper_operator.api.base import printable, seconds_of
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.status import Incident, Status
-from gangkeeper_operator.cli import durations
 from gangkeeper_operator.cli.terminal import line
 
 _COLOURS = {"Succeeded": "bold green", "Running": "bold green", "Failed": "bold red"}

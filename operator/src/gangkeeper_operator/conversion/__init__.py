@@ -15,8 +15,11 @@ def convert(body: Json, others: Sequence[Json]) -> tuple[Json, list[str]]:
     """`others` are the objects that came with it."""
     source = Source(copy.deepcopy(body))
     source.skip("apiVersion", "kind", "status")
-    draft = Draft(source, others)
-    KINDS[body["kind"]](source.child("spec"), draft)
+    try:
+        draft = Draft(source, others)
+        KINDS[body["kind"]](source.child("spec"), draft)
+    finally:
+        source.refuse_slips()  # One may be the cause of another error.
     job = draft.finish()
     return job, [*draft.notes, *(f"{path}: not carried over" for path in source.untaken())]
 

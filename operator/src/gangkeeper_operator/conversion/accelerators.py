@@ -45,9 +45,9 @@ def guess_framework(draft: Draft, *, is_pytorch: bool = False) -> None:
         framework = "Neuron"
     elif tpu.RESOURCE in text or "tpu" in draft.spec:
         framework = "PyTorchXLA" if is_pytorch else "JAX"
-    elif not is_pytorch and re.search(r"\bjax|maxtext", text):
-        framework = "JAX"
+    elif re.search(r"\bjax|maxtext", text):
+        framework = "PyTorch" if is_pytorch else "JAX"
     else:
         return
     draft.spec["framework"] = framework
-    draft.note("spec.framework", f"guessed to be {framework}")
+    draft.note("spec.framework", f"guessed to be {framework}; change it if that is wrong")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import Json
-from gangkeeper_operator.api.spec import Spec
+from gangkeeper_operator.api.spec import MAX_RESTARTS, Spec
 from gangkeeper_operator.conversion import stored, templates
 from gangkeeper_operator.conversion.source import ConversionError, Source
 
@@ -62,7 +62,7 @@ class Draft:
     def carry_budget(self, path: str, restarts: int | None) -> None:
         if restarts is None:
             return
-        self.restart["maxRestarts"] = restarts
+        self.restart["maxRestarts"] = min(restarts, MAX_RESTARTS)
         meaning = ", which counts restarts of the whole gang within 6 hours"
         if not restarts:
             meaning = ": 0, so the first crash or stall fails the job; remove it to allow restarts"

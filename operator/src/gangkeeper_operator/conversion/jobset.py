@@ -80,20 +80,31 @@ def _gang(spec: Source, draft: Draft) -> list[_Role]:
     largest = max(roles, key=lambda each: each.replicas * each.size)
     alike, hosts = [], 0
     for role in roles:
-        if differences := list(templates.differences(largest.template, role.template)):
-            draft.note(
-                f"the replicated job {role.name}",
-                f"left out with its {role.replicas * role.size} pods, since all hosts have the "
-                f"template of {largest.name}, and its {'; '.join(differences)}",
-            )
-        else:
+        differences = "; ".join(templates.differences(largest.template, role.template))
+        where = f"the replicated job {role.name}"
+        cause = f"all hosts have the template of {largest.name}, and its {differences}"
+        if templates.essentials(role.template) == templates.essentials(largest.template):
             role.first_host, hosts = hosts, hosts + role.replicas * role.size
+            role.template = largest.template
             alike.append(role)
+            if differences:
+                draft.note(where, cause)
+        elif re.search(_host_of(role), templates.text(largest.template)):
+            raise ConversionError(f"{where}: the others need it, but {cause}; make them equal")
+        else:
+            draft.note(where, f"left out with its {role.replicas * role.size} pods, since {cause}")
     return alike
 
 
+def _host_of(role: _Role) -> str:
+    return rf"[^\s=]*-{re.escape(role.name)}-[0-9]+-\S*"
+
+
 def _failure_policy(policy: Source, job: Source, draft: Draft) -> None:
-    draft.carry_budget(policy.at("maxRestarts"), policy.take("maxRestarts", int))
+    budget = policy.take("maxRestarts", int)
+    draft.carry_budget(policy.at("maxRestarts"), budget)
+    if budget is None:
+        draft.note(policy.at("maxRestarts"), "was 0 by default; now restart.maxRestarts applies")
     if policy.take("restartStrategy", str) in ("Recreate", "BlockingRecreate"):
         draft.note(
             policy.at("restartStrategy"),
@@ -117,7 +128,7 @@ def _failure_policy(policy: Source, job: Source, draft: Draft) -> None:
                 draft.note(rule.at("onJobFailureReasons"), f"{reason} is not carried over")
     otherwise = by_reason.get("BackoffLimitExceeded", "Restart")
     actions = {
-        "FailJob": by_reason.get("PodFailurePolicy", "Restart"),
+        "FailJob": by_reason.get("PodFailurePolicy", "Restart" if budget else "Fail"),
         "Ignore": "RestartUncounted",
         "Count": otherwise,
     }
@@ -175,7 +186,7 @@ def _rename_hosts(network: Source, roles: list[_Role], draft: Draft) -> None:
         job_name = templates.spellings(template, f"{draft.name}-{role.name}-0")
         index = r"[0-9]{1,5}|\$\(\w+\)|\$\{\w+\}|\$\w+"
         replica = rf"(?:{prefix}-([0-9]{{1,5}})|(?<![\w-]){job_name})"
-        pattern = rf"{replica}-({index})(?:\.(?:{subdomain}))?(?![\w-])"
+        pattern = rf"{replica}-({index})(?:\.(?:{subdomain}))?(?![\w-]|\.\$)"
 
         def rename(match: re.Match[str], role: _Role = role) -> str:
             first = role.first_host + int(match[1] or 0) * role.size
@@ -184,7 +195,7 @@ def _rename_hosts(network: Source, roles: list[_Role], draft: Draft) -> None:
             return match[0] if first else draft.host_name(match[2])
 
         draft.rename_hosts(templates.rewrite(template, pattern, rename))
-        if left := re.search(rf"{prefix}\b\S*", templates.text(template)):
+        if left := re.search(rf"{prefix}(?!\w)\S*|{_host_of(role)}", templates.text(template)):
             draft.note(
                 "spec.template",
                 f"if {left[0]} is to name a host, change it; "

@@ -2,7 +2,7 @@
 
 import re
 
-from gangkeeper_operator.api import names
+from gangkeeper_operator.api import mends, names
 from gangkeeper_operator.api.base import Json
 from gangkeeper_operator.conversion import accelerators, templates
 from gangkeeper_operator.conversion.draft import Draft
@@ -10,6 +10,7 @@ from gangkeeper_operator.conversion.source import ConversionError, Source
 
 _PREFIX = "training.kubeflow.org"
 _CONTAINER, _PORT_NAME, _DEFAULT_PORT = "pytorch", "pytorchjob-port", 23456
+_POLICIES = ("OnFailure", "ExitCode", "Never", "Always")
 _PERMANENT_EXIT_CODES = range(1, 128)  # Under restartPolicy: ExitCode.
 
 
@@ -44,6 +45,8 @@ def convert(spec: Source, draft: Draft) -> None:
         draft.note(
             "spec.template", f"{variable} is no longer set; torchrun needs no rendezvous flags"
         )
+    if re.search(rf"\b{_DEFAULT_PORT}\b", text):
+        draft.note("spec.template", f"the port is no longer {_DEFAULT_PORT}; use $MASTER_PORT")
     if "WORLD_SIZE" in text and draft.spec.get("processesPerHost", 1) > 1:
         draft.note("spec.template", "WORLD_SIZE, outside torchrun, is now the number of hosts")
     accelerators.guess_framework(draft, is_pytorch=True)
@@ -58,13 +61,22 @@ def _replicas(specs: Source, draft: Draft) -> int:
         if specs.has(field):
             replica = specs.child(field)
             counts[role] = replica.count("replicas", 1)
-            policies.add(replica.take("restartPolicy", str))
+            policies.add(policy := replica.take("restartPolicy", str))
+            if policy and policy not in _POLICIES:
+                mend = mends.suggest(policy, _POLICIES)
+                raise ConversionError(f"{replica.at('restartPolicy')}: {mend}")
             template = _without_port(templates.read(replica), draft)
             found |= {role: template} if counts[role] else {}
     if not found:
         raise ConversionError(f"{specs.path}: add a Master or a Worker with at least one replica")
     kept = found.get("Worker") or found["Master"]
     draft.spec.update(hosts=sum(counts.values()), template=kept)
+    if templates.part(kept) != templates.part(found.get("Master", kept)):
+        raise ConversionError(
+            f"{specs.path}: all hosts get one template, so give Master and Worker the same "
+            "commands, arguments and init containers; each host is told its RANK, and none needs "
+            "to wait for the master"
+        )
     for difference in templates.differences(kept, found.get("Master", kept)):
         draft.note(
             specs.at("Master"),

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+from gangkeeper_operator.api import mends
 from gangkeeper_operator.api.base import Json
 
 T = TypeVar("T")
 _NAMES = {
-    int: "a whole number, without quotes or a unit",
     str: "text",
     bool: "true or false",
     list: "a list",
@@ -23,13 +23,16 @@ class Source:
     def __init__(self, fields: Json, path: str = "") -> None:
         self.path = path
         self._fields = dict(fields)
+        self._known: set[str] = set()
         self._children: list[Source] = []
 
     def at(self, field: str) -> str:
         return f"{self.path}.{field}" if self.path else field
 
     def take(self, field: str, kind: type[T]) -> T | None:
-        value = self._fields.pop(field, None)
+        value = self.take_any(field)
+        if kind is int and value is not None and type(value) is not int:
+            raise ConversionError(f"{self.at(field)}: {mends.whole_number(value, field)}")
         if value is not None and type(value) is not kind:
             raise ConversionError(f"{self.at(field)}: write {_NAMES[kind]}")
         return value
@@ -46,6 +49,7 @@ class Source:
         return default if value is None else value
 
     def take_any(self, field: str) -> Any:
+        self._known.add(field)
         return self._fields.pop(field, None)
 
     def skip(self, *fields: str) -> None:
@@ -54,10 +58,11 @@ class Source:
 
     def skip_if(self, field: str, *values: object) -> None:
         """For values that a TrainingJob honours anyway."""
-        if self._fields.get(field) in values:
+        if self.has(field) and self._fields[field] in values:
             self.skip(field)
 
     def has(self, field: str) -> bool:
+        self._known.add(field)
         return field in self._fields
 
     def child(self, field: str) -> "Source":
@@ -73,6 +78,14 @@ class Source:
             found.append(Source(item, path))
         self._children += found
         return found
+
+    def refuse_slips(self) -> None:
+        """A misspelt field must not pass for one that a TrainingJob has no place for."""
+        for field in sorted(self._fields.keys() - self._known):
+            if meant := mends.closest(field, self._known, likeness=0.85):
+                raise ConversionError(f"{self.at(field)}: unknown field; did you mean {meant}?")
+        for child in self._children:
+            child.refuse_slips()
 
     def untaken(self) -> Iterator[str]:
         yield from (

@@ -7,6 +7,7 @@ from typing import Any
 
 import pydantic
 
+from gangkeeper_operator.api import mends
 from gangkeeper_operator.api.base import Json, printable
 from gangkeeper_operator.api.template import Template
 from gangkeeper_operator.conversion import stored
@@ -18,16 +19,8 @@ def read(owner: Source) -> Json:
     try:
         Template.model_validate(template, by_name=False)
     except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        path = "".join(
-            f"[{each}]" if isinstance(each, int) else f".{each}" for each in first["loc"]
-        )
-        mend = (
-            "required; add it"
-            if first["type"] == "missing"
-            else first["msg"].replace("Input", "it", 1)
-        )
-        raise ConversionError(f"{owner.at('template')}{path}: {mend}") from None
+        problem = mends.explain(error, within=("spec", "template"))[0]
+        raise ConversionError(f"{owner.at('template')}.{problem}") from None
     template["spec"].pop("restartPolicy", None)
     if "metadata" in template:
         template["metadata"] = stored.as_written(template["metadata"])
@@ -108,3 +101,16 @@ def _are_named(items: list[Any]) -> bool:
         isinstance(each, dict) and isinstance(each.get("name"), str) and "mountPath" not in each
         for each in items
     )
+
+
+def part(template: Json) -> list[Any]:
+    """What could make a host play another part than its peers."""
+    ranks = [each for each in variables(template) if each["name"].endswith("RANK")]
+    return [ranks, *((each.get("command"), each.get("args")) for each in containers(template))]
+
+
+def essentials(template: Json) -> Json:
+    """Without ports, labels and annotations, which don't change what a host does."""
+    listed = template["spec"]["containers"]
+    bare = [{key: value for key, value in each.items() if key != "ports"} for each in listed]
+    return {**template["spec"], "containers": bare}

@@ -37,6 +37,7 @@ _IDLE_TICK_SECONDS = 1
 _DECIDING_SHARE = 0.2
 _MAX_RETRY_SECONDS = 10
 _EVIDENCE_SECONDS = 2
+_POSTPONED_SECONDS = 2
 _SETTLED_SECONDS, _LONGEST_REST_SECONDS = 30, 8
 
 log = logging.getLogger(__name__)
@@ -189,6 +190,8 @@ class Driver:
         )
         if now < due_at:
             return due_at - now
+        if not self._pacer.may_write(is_news=recording.has_news(stored.status, status)):
+            return _POSTPONED_SECONDS
         self._written_at = now
         if status != stored.status:
             with contextlib.suppress(BackendError):  # Nothing depends on it.
@@ -246,12 +249,13 @@ class Driver:
 
 
 def _pause(job: TrainingJob, decision: Decision, pod_count: int) -> float:
-    """Until the next decision, if there is no news. A gang that is well needs few."""
+    """Until the next decision, if there is no news. A gang that is well or queued needs few."""
     status, heartbeat = decision.status, job.spec.heartbeat
     if not pod_count and status.stage in ("Suspended", "Finished"):
         return _IDLE_TICK_SECONDS
     progressing = status.condition("Progressing")
     is_well = progressing and progressing.status == "True" and not decision.orders.checks
+    is_well = is_well or (status.state in ("Pending", "Queued") and not decision.actions)
     if is_well and decision.orders.period_seconds == heartbeat.period_seconds:
         return max(_TICK_SECONDS, min(heartbeat.period_seconds, heartbeat.silence_seconds / 5))
     return min(_TICK_SECONDS, decision.orders.period_seconds / 2)

@@ -1,26 +1,53 @@
-"""Shares the event loop between all jobs' decisions and everything else."""
+"""Shares the event loop and the API server between all jobs."""
 
 import asyncio
+import collections
+from collections.abc import Callable
 
 from gangkeeper_operator.driver import clock
 
-_SHARE = 0.5
+_SHARE = 1 / 3
 _STINT_SECONDS = 0.02
+_WRITES_A_SECOND, _WRITES_A_SECOND_IN_A_STORM, _BURST_SECONDS = 25, 2, 2
 
 
 class Pacer:
     """Without it, a thousand jobs with news would keep heartbeats and the Lease waiting."""
 
-    def __init__(self) -> None:
-        self._queue = asyncio.Lock()
-        self._paid_at = 0.0
+    def __init__(self, is_hub_crowded: Callable[[], bool] = lambda: False) -> None:
+        self._is_hub_crowded = is_hub_crowded
+        self._waiting: collections.deque[asyncio.Future[None]] = collections.deque()
+        self._paid_at = self._writes_paid_at = 0.0
+        self._usual_seconds = 0.001
 
     async def wait_for_turn(self) -> None:
-        async with self._queue:
-            if self._paid_at - clock.now() > _STINT_SECONDS:
-                await asyncio.sleep(_STINT_SECONDS)
+        if self._waiting or self._paid_at - clock.now() > _STINT_SECONDS:
+            loop = asyncio.get_running_loop()
+            if not self._waiting:
+                loop.call_later(_STINT_SECONDS, self._begin_stint)
+            self._waiting.append(turn := loop.create_future())
+            await turn
 
     def charge(self, began: float, seconds: float) -> None:
         # One long decision is not paid off by every other job's waiting.
-        cost = min(seconds, _STINT_SECONDS) / _SHARE + max(0, seconds - _STINT_SECONDS)
-        self._paid_at = max(self._paid_at, began) + cost
+        counted = min(seconds, _STINT_SECONDS)
+        self._paid_at = max(self._paid_at, began) + counted / _SHARE + seconds - counted
+        self._paid_at = min(self._paid_at, began + seconds + 2 * _STINT_SECONDS)
+        self._usual_seconds += (max(counted, 1e-4) - self._usual_seconds) / 16
+
+    def may_write(self, *, is_news: bool) -> bool:
+        """For a status that nothing waits for. Mere progress leaves half of a burst to news."""
+        now = clock.now()
+        if self._writes_paid_at - now > (_BURST_SECONDS if is_news else _BURST_SECONDS / 2):
+            return False
+        rate = _WRITES_A_SECOND_IN_A_STORM if self._is_hub_crowded() else _WRITES_A_SECOND
+        self._writes_paid_at = max(self._writes_paid_at, now) + 1 / rate
+        return True
+
+    def _begin_stint(self) -> None:
+        """Several jobs at once, since a busy loop comes round seldom."""
+        for _ in range(min(len(self._waiting), round(_STINT_SECONDS / self._usual_seconds))):
+            if not (turn := self._waiting.popleft()).cancelled():
+                turn.set_result(None)
+        if self._waiting:
+            asyncio.get_running_loop().call_later(_STINT_SECONDS / _SHARE, self._begin_stint)

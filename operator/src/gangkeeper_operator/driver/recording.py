@@ -22,12 +22,12 @@ def commits(stored: Status, decision: Decision) -> bool:
         new.succeeded_hosts != stored.succeeded_hosts
         or new.restart_request != stored.restart_request
     )
-    return is_final or (_acts(decision) and _has_news(stored, new))
+    return is_final or (_acts(decision) and has_news(stored, new))
 
 
 def interval(stored: Status, new: Status, since_commit: float) -> float:
     """For any other change. Progress is written often while somebody is likely to be watching."""
-    if _has_news(stored, new):
+    if has_news(stored, new):
         return _RESTART_SECONDS if stored.stage == "Stopping" else _NEWS_SECONDS
     if stored.step is None and new.step is not None:
         return _NEWS_SECONDS
@@ -39,6 +39,6 @@ def _acts(decision: Decision) -> bool:
     return any(isinstance(each, lasting) for each in decision.actions)
 
 
-def _has_news(stored: Status, new: Status) -> bool:
+def has_news(stored: Status, new: Status) -> bool:
     old, fresh = vars(stored), vars(new)
     return any(old[name] is not fresh[name] and old[name] != fresh[name] for name in _NEWS_FIELDS)

@@ -46,7 +46,8 @@ class Channel:
             return
         last = self.reports.get(pod_uid)
         self.reports[pod_uid] = Heard(report, now)
-        if last is None or _news(last.report) != _news(report):
+        is_whole = len(self.reports) >= len(self._members)
+        if is_whole if last is None else _news(last.report) != _news(report):
             self._wake()
 
     def is_stepping(self, now: float, period: float) -> bool:

@@ -16,7 +16,7 @@ from gangkeeper_operator.hub import allowance
 from gangkeeper_operator.hub.channel import Channel
 from gangkeeper_operator.hub.tls import Stream
 
-_MAX_STRANGER_BYTES = 32 << 10
+_MAX_STRANGER_BYTES, _MAX_REQUEST_LINES = 32 << 10, 64
 _MAX_UNSENT_BYTES = 256 << 10  # To a host that reads nothing. It is told anew when it reconnects.
 _MAX_TLS_OVERHEAD_BYTES = 64 << 10
 _LINGER_SECONDS = 1
@@ -88,16 +88,13 @@ class Connection(Stream):
             self.transport.abort()
 
     def received(self, data: bytes) -> None:
-        self._socket.receive_data(data)
-        for event in self._socket.events_received():
-            if self.transport.is_closing():
-                return
-            if isinstance(event, Request) and self._request and not self._request.done():
-                self._request.set_result(event)
-            elif isinstance(event, Frame) and self._channel is not None:
-                self._take(event, self._channel)
-            else:
-                self.transport.abort()
+        if self._channel is None:
+            self._read_request(data)
+        else:
+            self._socket.receive_data(data)
+            for event in self._socket.events_received():
+                if isinstance(event, Frame) and not self.transport.is_closing():
+                    self._take(event, self._channel)
         self._flush()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -105,6 +102,18 @@ class Connection(Stream):
             self._request.set_result(None)
         if self._channel is not None:
             self._channel.detach(self._pod_uid, self)
+
+    def _read_request(self, data: bytes) -> None:
+        """By lines, so that no frame of a stranger's is ever parsed."""
+        lines = data.splitlines(keepends=True)
+        for line in lines:
+            if self._request is None or self._request.done() or len(lines) > _MAX_REQUEST_LINES:
+                self.transport.abort()
+                return
+            self._socket.receive_data(line)
+            for event in self._socket.events_received():
+                assert isinstance(event, Request)
+                self._request.set_result(event)
 
     def _may_answer(self) -> bool:
         return not self.transport.is_closing() and not self._socket.eof_sent

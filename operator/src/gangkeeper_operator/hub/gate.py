@@ -9,21 +9,23 @@ from collections.abc import Awaitable, Callable
 
 MAX_STRANGERS_PER_ADDRESS = 32
 STRANGER_SECONDS = 10
+_REFUSED_SECONDS = 1  # One that was refused goes on counting, which bounds their rate too.
 # The rest of a storm waits in the kernel, so that it leaves the loop to heartbeats and the Lease.
 # One that dawdles gives up its place, though not its connection.
 _HANDSHAKES_AT_ONCE, _PLACE_SECONDS = 256, 0.5
 # A sidecar gives up after 10 s. In a storm, all handshakes would be with those that have.
-_MAX_QUEUED_SECONDS, _BACKLOG = 7, 2048
+_MAX_QUEUED_SECONDS, _BACKLOG = 7, 1024
 _TCP_INFO = struct.Struct("B51xI")  # Its state, and the milliseconds since data last came.
 _ESTABLISHED = 1
 
 
 class Gate:
-    def __init__(self, vet: Callable[[socket.socket], Awaitable[None]]) -> None:
+    def __init__(self, vet: Callable[[socket.socket], Awaitable[bool]]) -> None:
+        """`vet` says whether the connection has been admitted."""
         self._vet = vet
         self._strangers: collections.Counter[str] = collections.Counter()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._places: dict[asyncio.Task[None], asyncio.TimerHandle] = {}
+        self._places: dict[object, asyncio.TimerHandle] = {}  # By task.
         self._is_open = self._is_accepting = False
 
     def open(self, host: str | None, port: int) -> int:
@@ -43,6 +45,9 @@ class Gate:
         self._listener.close()
         for task in self._tasks:
             task.cancel()
+
+    def is_crowded(self) -> bool:
+        return len(self._places) > _HANDSHAKES_AT_ONCE / 4
 
     def _adjust(self) -> None:
         has_room = self._is_open and len(self._places) < _HANDSHAKES_AT_ONCE
@@ -67,7 +72,7 @@ class Gate:
                 task.add_done_callback(self._free_place)
         self._adjust()
 
-    def _free_place(self, task: asyncio.Task[None]) -> None:
+    def _free_place(self, task: object) -> None:
         if timer := self._places.pop(task, None):
             timer.cancel()
             self._adjust()
@@ -76,7 +81,10 @@ class Gate:
         try:
             with contextlib.suppress(OSError):
                 async with asyncio.timeout(STRANGER_SECONDS):
-                    await self._vet(connection)
+                    if await self._vet(connection):
+                        return
+            self._free_place(asyncio.current_task())
+            await asyncio.sleep(_REFUSED_SECONDS)
         finally:
             self._strangers[address] -= 1
             if not self._strangers[address]:

@@ -35,6 +35,9 @@ class Hub:
         for channel in self._channels.values():
             channel.close()
 
+    def is_crowded(self) -> bool:
+        return self._gate is not None and self._gate.is_crowded()
+
     def open_channel(self, job_uid: str, wake: Callable[[], None]) -> Channel:
         channel = self._channels[job_uid] = Channel(wake)
         return channel
@@ -46,7 +49,7 @@ class Hub:
     def close_channel(self, job_uid: str) -> None:
         self._channels.pop(job_uid).close()
 
-    async def _vet(self, accepted: socket.socket) -> None:
+    async def _vet(self, accepted: socket.socket) -> bool:
         _, connection = await asyncio.get_running_loop().connect_accepted_socket(
             lambda: Connection(self._tls, self._clock), accepted
         )
@@ -57,6 +60,7 @@ class Hub:
         finally:
             if not is_admitted:
                 connection.close()
+        return is_admitted
 
     async def _answer(self, connection: Connection, request: Request) -> bool:
         if request.path != PATH:

@@ -5,10 +5,8 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import pydantic
-
 from gangkeeper_operator.api import names, tpu
-from gangkeeper_operator.api.base import Json
+from gangkeeper_operator.api.base import MAX_DEPTH, Json
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.gang.observations import Pod
 from gangkeeper_operator.kube import projection
@@ -48,9 +46,11 @@ class Cache:
             return
         job = None
         try:
+            if _is_too_deep(body.get("spec")):
+                raise ValueError(f"its spec has more than {MAX_DEPTH} levels")
             if "deletionTimestamp" not in metadata:
                 job = TrainingJob.from_stored(body)
-        except pydantic.ValidationError as error:
+        except ValueError as error:
             # Whatever is running is safest left as it is.
             title = f"{metadata['namespace']}/{metadata['name']}"
             log.error("%s can't be read, so it is left alone: %s", title, error)
@@ -122,3 +122,8 @@ def _noting(uids: set[str], is_known: Callable[[str, int], bool]) -> Callable[[s
         return not is_known(uid, version)
 
     return is_wanted
+
+
+def _is_too_deep(value: object, depth: int = 0) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth > MAX_DEPTH or any(_is_too_deep(item, depth + 1) for item in items)

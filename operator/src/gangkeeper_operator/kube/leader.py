@@ -30,6 +30,8 @@ class Installation:
 
 
 class Elector:
+    """It runs aside, since a storm of reconnections slows the main loop and must not depose it."""
+
     def __init__(self, client: Client, own: Installation) -> None:
         self._client = client
         self._own = own
@@ -37,6 +39,7 @@ class Elector:
         self._pods = f"/api/v1/namespaces/{own.namespace}/pods"
         self._lease: Json | None = None
         self._changed_at = self._acting_until = 0.0
+        self._pulse_at = clock.now()
 
     @property
     def has_seen_lease(self) -> bool:
@@ -44,6 +47,12 @@ class Elector:
 
     def is_leading(self) -> bool:
         return clock.now() < self._acting_until
+
+    async def pulse(self) -> None:
+        """For the main loop. If that is stuck, the Lease is left to run out."""
+        while True:
+            self._pulse_at = clock.now()
+            await asyncio.sleep(_RENEW_SECONDS)
 
     async def win(self) -> None:
         is_unlabelled = False
@@ -64,7 +73,10 @@ class Elector:
                     is_announced = True
             await asyncio.sleep(min(2 * _RENEW_SECONDS, self._acting_until - clock.now()))
             if self.is_leading():
+                lapses_at = self._acting_until
                 await self._try()
+                if clock.now() >= lapses_at:  # Renewed too late: drivers have seen it lapse.
+                    self._acting_until = 0
 
     async def resign(self) -> None:
         """So that the standby need not wait for the Lease to run out."""
@@ -75,6 +87,8 @@ class Elector:
 
     async def _try(self) -> bool:
         began = clock.now()
+        if began - self._pulse_at > _ACTING_SECONDS:
+            return False
         try:
             async with asyncio.timeout(_CALL_SECONDS):
                 if not await self._is_ours_to_take():

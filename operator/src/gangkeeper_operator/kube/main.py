@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import resource
+import sys
 from collections.abc import Coroutine
 from typing import Any
 
@@ -15,6 +16,7 @@ from kubernetes.aio.client import ApiClient, Configuration
 from kubernetes.aio.config import load_incluster_config
 
 from gangkeeper_operator.kube import watches
+from gangkeeper_operator.kube.aside import Aside
 from gangkeeper_operator.kube.cache import Cache
 from gangkeeper_operator.kube.client import Client
 from gangkeeper_operator.kube.leader import Elector, Installation
@@ -42,6 +44,8 @@ def main() -> None:
     )
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # The API server stores 10,000 levels, and one job that can't be parsed would end every watch.
+    sys.setrecursionlimit(12_000)
     # A full collection walks every connection and pod, so there should be few.
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
@@ -49,11 +53,11 @@ def main() -> None:
 
 
 async def _run(own: Installation, settings: sidecar.Settings, namespaces: list[str]) -> None:
-    configuration = Configuration()
-    load_incluster_config(configuration)
-    async with ApiClient(configuration) as api:
+    aside = Aside()
+    api, elections = await _connect(), await aside.run(_connect())
+    async with api:
         client = Client(api)
-        cache, elector = Cache(client, namespaces), Elector(client, own)
+        cache, elector = Cache(client, namespaces), Elector(Client(elections), own)
         client.may_write = elector.is_leading
         health.leader.set_function(elector.is_leading)
         exporter = Exporter(
@@ -62,22 +66,33 @@ async def _run(own: Installation, settings: sidecar.Settings, namespaces: list[s
 
         async def lead_when_possible() -> None:
             while True:
-                await elector.win()
+                await aside.run(elector.win())
                 await _until_one_ends(
-                    elector.keep(), Term(client, cache, exporter, settings).run(own)
+                    aside.run(elector.keep()), Term(client, cache, exporter, settings).run(own)
                 )
                 log.warning("no longer the leader")
 
         stopped, server = asyncio.Event(), await _serve(exporter, elector)
         # kopf takes seconds to stop, and decisions must not go on with nothing feeding the cache.
-        watching = asyncio.create_task(watches.run(cache, configuration.host, on_stop=stopped.set))
+        watching = asyncio.create_task(
+            watches.run(cache, api.configuration.host, on_stop=stopped.set)
+        )
         watching.add_done_callback(lambda _: stopped.set())
         try:
-            await _until_one_ends(lead_when_possible(), health.measure_lag(), stopped.wait())
+            await _until_one_ends(
+                lead_when_possible(), elector.pulse(), health.measure_lag(), stopped.wait()
+            )
         finally:
-            await elector.resign()
+            await aside.run(elector.resign())
+            await aside.run(elections.close())
         await watching
         await server.cleanup()
+
+
+async def _connect() -> ApiClient:
+    configuration = Configuration()
+    load_incluster_config(configuration)
+    return ApiClient(configuration)
 
 
 async def _until_one_ends(*work: Coroutine[Any, Any, object]) -> None:

@@ -38,7 +38,7 @@ class Term:
         self._events = Events(client)
         self._tokens = Tokens(client, cache)
         self._hub = Hub(self._tokens.authenticate, clock.now)
-        self._pacer = Pacer()
+        self._pacer = Pacer(self._hub.is_crowded)
         self._drivers: dict[str, Driver] = {}
         self._tasks = asyncio.TaskGroup()
 

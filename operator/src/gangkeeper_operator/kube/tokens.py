@@ -27,6 +27,7 @@ class Tokens:
         self._keys: dict[str | None, jwt.PyJWK] = {}
         self._fetched_at = 0.0
         self._fetching = asyncio.Lock()
+        self._looking_up = asyncio.Semaphore(4)  # Any pod can cause these calls.
 
     async def fetch_keys(self) -> None:
         self._fetched_at = clock.now()
@@ -40,7 +41,8 @@ class Tokens:
                 raise identity.NotAHostError("this operator does not serve the pod's namespace")
             known = self._cache.pods.get(uid)
             if known is None:
-                await self._look_up(namespace, name, uid)
+                async with self._looking_up:
+                    await self._look_up(namespace, name, uid)
                 known = self._cache.pods.get(uid)
         except ApiError as error:
             raise identity.TryLaterError("the API server did not answer") from error

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gangkeeper import layout, procfs, rehearsal
+from gangkeeper.launcher.progress import FROM_LOGS
 from gangkeeper_operator.api.protocol import Run
 from gangkeeper_operator.api.status import Status
 from gangkeeper_operator.gang.hosts import leading_run
@@ -31,6 +32,7 @@ class Attempt:
     has_stepped: bool = False
     has_saved: bool = False
     has_loaded: bool = False
+    is_logged: bool = False  # Its step numbers come from its log.
 
 
 @dataclass
@@ -53,7 +55,7 @@ class Rehearsal:
         self.variables = {layout.REHEARSAL: str(folder)}
         self._plan, self._folder = plan, folder
         self._attempt = self._earlier_incidents = 0
-        self._struck_at = 0.0
+        self._struck_at, self._has_warned = 0.0, False
         folder.mkdir()
         (folder / rehearsal.PLAN).write_text(json.dumps(dataclasses.asdict(plan)))
 
@@ -68,6 +70,9 @@ class Rehearsal:
         elapsed = time.monotonic() - self._struck_at
         if found.incident is None and status.incident_count > self._earlier_incidents:
             found.incident, found.noticed = self._earlier_incidents, elapsed
+        if found.incident is None and status.succeeded_hosts and not self._has_warned:
+            self._has_warned = True
+            log.info("rehearsal: other hosts ended without waiting, so shutdownSeconds applies")
         later = [run for run in runs if run.attempt > self._attempt]
         _note(found.after, later)
         if run := leading_run(later):
@@ -120,5 +125,5 @@ def _note(attempt: Attempt, runs: Sequence[Run]) -> None:
     attempt.has_saved |= any(run.saved for run in runs)
     attempt.has_loaded |= any("checkpointLoad" in run.spent for run in runs)
     if run := leading_run(runs):
-        attempt.has_stepped = True
+        attempt.has_stepped, attempt.is_logged = True, run.step_authority in FROM_LOGS
         attempt.first_step = attempt.first_step if run.step_is_count else run.first_step

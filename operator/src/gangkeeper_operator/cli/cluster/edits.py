@@ -4,10 +4,10 @@ import secrets
 import sys
 import time
 
-from gangkeeper_operator.api import names
+from gangkeeper_operator.api import durations, names
 from gangkeeper_operator.api.base import Json, timestamp
 from gangkeeper_operator.api.job import TrainingJob
-from gangkeeper_operator.cli import documents, durations
+from gangkeeper_operator.cli import documents
 from gangkeeper_operator.cli.cluster.job import RemoteJob
 from gangkeeper_operator.cli.errors import BadInputError, ClusterError
 

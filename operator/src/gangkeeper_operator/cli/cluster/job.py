@@ -73,7 +73,7 @@ class RemoteJob:
         except ClusterError as error:
             if error.status != 404:
                 raise
-            if self.name not in str(error):
+            if f'"{self.name}"' not in str(error):
                 raise ClusterError("Gangkeeper is not installed on this cluster", 404) from None
             where = f"TrainingJob {self.name} in the namespace {self._connection.namespace}"
             raise ClusterError(f"there is no {where}; see `kubectl get tj -A`", 404) from None

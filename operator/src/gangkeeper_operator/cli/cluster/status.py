@@ -8,10 +8,10 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from gangkeeper_operator.api import names
+from gangkeeper_operator.api import durations, names
 from gangkeeper_operator.api.base import printable, seconds_of
 from gangkeeper_operator.api.job import TrainingJob
-from gangkeeper_operator.cli import documents, durations, summary, terminal
+from gangkeeper_operator.cli import documents, summary, terminal
 from gangkeeper_operator.cli.cluster import polling
 from gangkeeper_operator.cli.cluster.job import RemoteJob
 from gangkeeper_operator.gang.observations import Pod

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 
 from rich.text import Text
 
+from gangkeeper_operator.api import durations
 from gangkeeper_operator.api.base import seconds_of
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.status import Incident
-from gangkeeper_operator.cli import documents, durations, summary, terminal
+from gangkeeper_operator.cli import documents, summary, terminal
 from gangkeeper_operator.cli.cluster import status
 from gangkeeper_operator.cli.cluster.job import RemoteJob
 from gangkeeper_operator.cli.errors import ClusterError
