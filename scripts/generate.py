@@ -7,6 +7,7 @@ import yaml
 
 from gangkeeper_operator.api import crd
 from monitoring import alerts, dashboards
+from scripts import reference
 
 ROOT = Path(__file__).resolve().parent.parent
 NOTICE = "Generated from operator/src/gangkeeper_operator/api by `make generate`. Do not edit."
@@ -24,6 +25,7 @@ def files() -> dict[Path, str]:
         ROOT / "charts/gangkeeper/templates/crd.yaml": "{{- if .Values.installClusterObjects }}\n"
         + f"# {NOTICE}\n{as_yaml(kept)}"
         + "{{- end }}\n",
+        ROOT / "docs/reference.md": reference.page(NOTICE),
         CHART_FILES / "prometheus-rules.json": as_json(alerts.for_prometheus()),
         CHART_FILES / "grafana-alerts.json": as_json(alerts.for_grafana()),
         CHART_FILES / "dashboards/gangkeeper-fleet.json": as_json(dashboards.fleet()),
