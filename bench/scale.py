@@ -2,6 +2,7 @@
 
 import json
 import re
+import statistics
 import subprocess
 import sys
 import time
@@ -22,7 +23,7 @@ SHAPES = {
     "10,000 hosts in 3 gangs": [4096, 4096, 1808],
     "10,000 hosts in 1,000 gangs": [10] * 1000,
 }
-SECONDS = 300
+SECONDS, RESTARTS = 300, 3
 CORES, MIB, RESTART_SECONDS, RESTART_WRITES, FAILOVER_SECONDS = 1, 700, 3, 5, 30
 NAMESPACE = "default"
 
@@ -102,14 +103,15 @@ def measure(cluster, sizes):
     assert len(tokens) == sum(sizes)
     with swarm_on(cluster) as tell:
 
-        def follow_until_all_run():
-            tell("follow", jobs.leader(cluster)["status"]["podIP"])
-            return tell("count") == len(tokens)
+        def follow(leader):
+            tell("follow", leader["status"]["podIP"])
 
-        follow_until_all_run()
+        def wait_until_all_run():
+            wait_until(lambda: tell("count") == len(tokens), "every host", timeout=600, period=2)
+
+        follow(leader := jobs.leader(cluster))
         tell("start", tokens)
-        wait_until(follow_until_all_run, "every host to run", timeout=600, period=2)
-        leader = jobs.leader(cluster)
+        wait_until_all_run()
         time.sleep(SECONDS / 5)  # A new job's status is written more often.
         written, before = writes(cluster, "trainingjobs"), use(cluster, leader["status"]["podIP"])
         time.sleep(SECONDS)
@@ -121,13 +123,19 @@ def measure(cluster, sizes):
         found["writes"] = (writes(cluster, "trainingjobs") - written) / len(sizes) / (SECONDS / 60)
 
         everything = "trainingjobs|events|configmaps|pods"
-        written = writes(cluster, everything)
-        found["restart"] = tell("crash", "job-0")
-        found["restart writes"] = writes(cluster, everything) - written
+        restarts = []
+        for _ in range(RESTARTS):
+            written = writes(cluster, everything)
+            restarts.append((tell("crash", "job-0"), writes(cluster, everything) - written))
+            time.sleep(SECONDS / 30)
+        print(restarts, file=sys.stderr)
+        found["restart"] = statistics.median(seconds for seconds, _ in restarts)
+        found["restart writes"] = max(count for _, count in restarts)
 
         # Its container must not come back and take its own Lease again.
         jobs.signal_leader(cluster, "KILL")
         died_at = time.monotonic()
+        tell("follow", None)
         cluster.kubectl(
             "delete",
             "pod",
@@ -136,22 +144,15 @@ def measure(cluster, sizes):
             harness.OPERATOR_NAMESPACE,
             "--wait=false",
         )
-        wait_until(
-            lambda: (
-                follow_until_all_run()
-                and jobs.leader(cluster)["metadata"]["uid"] != leader["metadata"]["uid"]
-            ),
-            "every host to be back",
-            timeout=600,
-            period=1,
-        )
+        follow(jobs.leader(cluster))
+        wait_until_all_run()
         first, last = tell("arrivals")
         found["reconnect"], found["failover"] = last - first, last - died_at
         time.sleep(SECONDS / 10)
         counts = cluster.kubectl(
             "get", "tj", "-o", "jsonpath={.items[*].status.incidentCount}"
         ).stdout
-        found["false restarts"] = sum(map(int, counts.split())) - 1
+        found["false restarts"] = sum(map(int, counts.split())) - RESTARTS
     print(found, file=sys.stderr)
     return found
 

@@ -83,6 +83,8 @@ class Agent:
         while True:
             self.server, transport = swarm.leader, None
             try:
+                if self.server is None:  # As a Service with no endpoint does.
+                    raise ConnectionRefusedError
                 async with asyncio.timeout(10):
                     transport, connection = await loop.create_connection(
                         lambda: Connection(self, swarm.tls),
