@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from gangkeeper_operator.api.base import seconds_of
 from gangkeeper_operator.metrics import series
 from gangkeeper_operator.metrics.exporter import Exporter
-from tests.support.gang import UNSCHEDULABLE, Gang
+from tests.support.gang import TICK, UNSCHEDULABLE, Gang
 
 LIMITS = {
     "timeouts": {"stallSeconds": 40},
@@ -187,3 +187,16 @@ def test_a_job_in_a_queue_is_not_said_to_be_stuck():
     gang[0].change_pod(deletion_grace=30)
     gang.run(20)
     assert (gang.status.state, gang.condition("Progressing")[0]) == ("Queued", "Unknown")
+
+
+@pytest.mark.parametrize("ticks", range(4))
+def test_a_phase_after_the_last_step_takes_nothing_from_the_steps_before_it(ticks):
+    gang = Gang.running(hosts=1)
+    gang.run(10 + ticks * TICK)
+    gang[0].open_phase("checkpoint", gang.now)
+    gang.run(1.5)
+    gang[0].close_phase(gang.now)
+    gang[0].exit(0, gang.now)
+    gang.run(5)
+    assert gang.status.goodput.productive_seconds == (gang.step - 1) * TICK
+    assert gang.status.goodput.badput_seconds["phases"] == 1.5

@@ -118,10 +118,19 @@ def _enter_steps(
     ledger.step = number
 
     stepped_at = host.as_of - (run.step_age or 0)
-    ledger.unsaved += _enter(ledger, PRODUCTIVE, stepped_at, spent)
     saved_at = max(each.time_of(its.save_age) or 0 for each, its in runs)
+    since_step = max(
+        0, saved_at - stepped_at, *(_phase_time_after(stepped_at, *each) for each in runs)
+    )
+    ledger.unsaved += _enter(ledger, PRODUCTIVE, stepped_at, spent, spent_later=since_step)
     ledger.unsaved = max(0, min(ledger.unsaved, stepped_at - saved_at))
     ledger.most_productive = max(ledger.most_productive, ledger.seconds.get(PRODUCTIVE, 0))
+
+
+def _phase_time_after(time: float, host: Host, run: Run) -> float:
+    if run.phases:
+        return min(host.as_of - time, max(phase.age for phase in run.phases))
+    return 0 if run.excuse_age is None else host.as_of - run.excuse_age - time
 
 
 def _roll_back(ledger: Ledger, first_step: int | None) -> None:
@@ -140,17 +149,28 @@ def _roll_back(ledger: Ledger, first_step: int | None) -> None:
 
 
 def _enter(
-    ledger: Ledger, account: str, until: float, spent: dict[str, float] | None = None
+    ledger: Ledger,
+    account: str,
+    until: float,
+    spent: dict[str, float] | None = None,
+    spent_later: float = 0,
 ) -> float:
-    """Time that ranks say they spent in phases comes first. Returns what the account got."""
+    """Time that ranks say they spent in phases comes first. Returns what the account got.
+
+    `spent_later` is how much of that time came after `until`.
+    """
     left = until - ledger.until
     if left <= 0:
         return 0
     ledger.until = until
-    for cause, total in (spent or {}).items():
-        if (share := min(left, total - ledger.spent.get(cause, 0))) > 0:
+    fresh = {
+        cause: max(0, total - ledger.spent.get(cause, 0)) for cause, total in (spent or {}).items()
+    }
+    in_phases = min(left, sum(fresh.values()) - spent_later)
+    for cause, seconds in fresh.items():
+        if (share := min(in_phases, seconds)) > 0:
             ledger.spent[cause] = ledger.spent.get(cause, 0) + share
             ledger.seconds[cause] = ledger.seconds.get(cause, 0) + share
-            left -= share
+            left, in_phases = left - share, in_phases - share
     ledger.seconds[account] = ledger.seconds.get(account, 0) + left
     return left
