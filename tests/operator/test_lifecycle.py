@@ -293,3 +293,17 @@ def test_an_incident_has_no_step_of_an_earlier_attempt():
     gang[0].exit(1, gang.now)
     gang.until_attempt_runs(2)
     assert [each.step is None for each in gang.status.incidents] == [False, True]
+
+
+def test_a_job_that_ends_before_its_kubelets_report_its_start_keeps_its_pods():
+    gang = Gang()
+    gang.new_pod = {"trainer_started": False}
+    gang.until_attempt_runs(0)
+    gang.run(1)
+    for host in gang.hosts:
+        host.exit(0, gang.now)
+    gang.seconds_until(lambda: gang.status.state == "Succeeded")
+    for host in gang.hosts:
+        host.reachable = False
+    gang.run(3)
+    assert gang.deletions == []

@@ -46,9 +46,12 @@ def advance(turn: Turn) -> None:
     is_idle = all(pod.ended for pod in turn.pods)
     if ttl is not None and ended and is_idle and turn.now >= seconds_of(ended) + ttl:
         turn.actions.append(DeleteJob())
+    # A short job can end before its kubelet has said that it started.
+    launched = {host.pod.uid for host in turn.hosts if host.pod and host.launcher}
     for pod in turn.pods:
         if pod.ended:
             continue
-        will_exit = pod.exit is not None or (pod.trainer_started and turn.wrapped)
+        has_started = pod.trainer_started or pod.uid in launched
+        will_exit = pod.exit is not None or (has_started and turn.wrapped)
         if pod.deleting or not will_exit or turn.held_for(("finished", pod.uid)) > patience:
             turn.remove(pod, grace)
