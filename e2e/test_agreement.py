@@ -66,6 +66,8 @@ def is_valid_here(job, folder):
     return True
 
 
+@pytest.mark.alone
+@pytest.mark.extra
 def test_at_the_edges_of_every_field(cluster, tmp_path):
     cases = {}
     schema = crd.schema()["properties"]["spec"]

@@ -146,6 +146,7 @@ def test_every_wait_has_a_reason(cluster, namespace, trainers):
 
 
 @pytest.mark.alone
+@pytest.mark.extra
 def test_jobs_and_the_crd_survive_an_uninstall(cluster, namespace, trainers):
     job = Job(cluster, namespace).apply(trainers.template(WAITS), hosts=1)
     job.wait_for_log(0, "attempt 0")

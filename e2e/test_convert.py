@@ -11,7 +11,7 @@ from e2e.tpus import tpu_pools
 from tests.support import cli
 
 RANKS = {"some-flags": 4, "multislice": 4}
-QUICK = ("elastic", "not-first", "secret")
+QUICK = ("arguments-only", "not-first", "secret")
 
 
 def convert(folder, text):

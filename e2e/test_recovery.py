@@ -117,6 +117,7 @@ def test_a_frozen_node_is_left_before_kubernetes_notices_and_does_no_harm_when_i
     assert final_weights(job.logs(0)) == undisturbed_weights
 
 
+@pytest.mark.extra
 def test_a_healthy_job_outlives_its_operator(
     local_cluster, namespace, trainers, undisturbed_weights
 ):
@@ -143,6 +144,7 @@ def test_a_healthy_job_outlives_its_operator(
     assert final_weights(job.logs(0)) == undisturbed_weights
 
 
+@pytest.mark.extra
 def test_the_cluster_example_recovers(local_cluster, namespace, undisturbed_weights):
     job = demo.run(local_cluster, namespace)
     assert [each["reason"] for each in job.status()["incidents"]] == ["Stalled"]

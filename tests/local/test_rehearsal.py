@@ -75,6 +75,7 @@ def test_a_fault_that_never_came_is_not_passed_off_as_survived(run):
     assert "there was no crash: the run ended at step 40" in done.log
 
 
+@pytest.mark.extra
 def test_the_unmodified_example_is_struck_after_its_first_checkpoint(run):
     command = ["python", str(ROOT / "examples/train.py"), "--checkpoint-dir=.", "--steps=70"]
     done = run(manifest(command=command, **LIMITS), "--fault=hang")

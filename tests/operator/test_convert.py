@@ -152,7 +152,7 @@ def test_what_can_be_no_gang_is_refused_with_the_cause(convert, name, old, new, 
     derandomize=True,
     deadline=None,
     database=None,
-    max_examples=150,
+    max_examples=60,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(

@@ -3,10 +3,10 @@
 import asyncio
 import subprocess
 
-import rattler
-
 
 def from_conda_forge(folder, *wanted):
+    import rattler  # Slow to import.
+
     async def install():
         machine = rattler.VirtualPackage.detect()
         records = await rattler.solve(["conda-forge"], [*wanted, "pip"], virtual_packages=machine)
