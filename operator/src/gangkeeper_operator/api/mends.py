@@ -25,7 +25,7 @@ def whole_number(value: object, field: str) -> str:
 
 
 def closest(given: str, choices: Iterable[str], likeness: float = 0.7) -> str | None:
-    by_lower_case = {choice.lower(): choice for choice in choices}
+    by_lower_case = {choice.lower(): choice for choice in sorted(choices, reverse=True)}
     close = difflib.get_close_matches(given.lower()[:100], by_lower_case, n=1, cutoff=likeness)
     return by_lower_case[close[0]] if close else None
 

@@ -147,7 +147,7 @@ class Draft:
             )
         if pod.pop("hostname", None):
             self.note("spec.template.spec.hostname", "not carried over; it is <job>-<host>")
-        for field in own.keys() - {"labels", "annotations", "finalizers"}:
+        for field in sorted(own.keys() - {"labels", "annotations", "finalizers"}):
             del own[field]
             self.note(f"spec.template.metadata.{field}", "not carried over")
 
