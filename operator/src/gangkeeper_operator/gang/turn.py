@@ -124,7 +124,8 @@ class Turn:
         )
         by_type = {each.type: each for each in self.status.conditions}
         self.status.conditions = list({**by_type, kind: new}.values())
-        self._read_instrumentation()
+        if kind == "Instrumented":
+            self._read_instrumentation()
 
     def remove(self, pod: Pod, grace_seconds: int) -> None:
         """Deletes the pod, and by force if its node does not confirm. Call until it is gone."""

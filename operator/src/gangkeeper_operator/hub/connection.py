@@ -18,9 +18,8 @@ from gangkeeper_operator.hub.tls import Stream
 
 _MAX_STRANGER_BYTES, _MAX_REQUEST_LINES = 32 << 10, 64
 _MAX_UNSENT_BYTES = 256 << 10  # To a host that reads nothing. It is told anew when it reconnects.
-_MAX_TLS_OVERHEAD_BYTES = 64 << 10
+_MAX_FRAME_BYTES = protocol.MAX_MESSAGE_BYTES + (64 << 10)  # With what TLS adds.
 _LINGER_SECONDS = 1
-_TEXT, _CONTINUATION = Opcode.TEXT, Opcode.CONT
 
 log = logging.getLogger(__name__)
 _silent = logging.Logger("websockets", logging.CRITICAL)  # Or a stranger could fill the log.
@@ -37,7 +36,6 @@ class Connection(Stream):
         self._told: bytes | None = None
         self._partial: bytes | None = None  # Of a text in several frames.
         self._unexplained_bytes = 0  # Read since the last whole frame.
-        self._most_unexplained = _MAX_STRANGER_BYTES
 
     async def request(self) -> Request | None:
         """None if the other side goes away first."""
@@ -62,7 +60,6 @@ class Connection(Stream):
     def join(self, channel: Channel, pod_uid: str) -> None:
         self._channel, self._pod_uid = channel, pod_uid
         self._budget = channel.allowances[pod_uid]
-        self._most_unexplained = protocol.MAX_MESSAGE_BYTES + _MAX_TLS_OVERHEAD_BYTES
         channel.attach(pod_uid, self)
         self._flush()
 
@@ -84,7 +81,8 @@ class Connection(Stream):
     def data_received(self, data: bytes) -> None:
         self._unexplained_bytes += len(data)
         super().data_received(data)
-        if self._unexplained_bytes > self._most_unexplained:
+        limit = _MAX_STRANGER_BYTES if self._channel is None else _MAX_FRAME_BYTES
+        if self._unexplained_bytes > limit:
             self.transport.abort()
 
     def received(self, data: bytes) -> None:
@@ -125,9 +123,9 @@ class Connection(Stream):
             log.warning("pod %s has sent too much, and is cut off for a while", self._pod_uid)
             self.close(CloseCode.POLICY_VIOLATION)
             return
-        if frame.opcode is _TEXT:
+        if frame.opcode is Opcode.TEXT:
             text = bytes(frame.data)
-        elif frame.opcode is _CONTINUATION and self._partial is not None:
+        elif frame.opcode is Opcode.CONT and self._partial is not None:
             text = self._partial + frame.data
         else:
             return

@@ -1,5 +1,6 @@
 """TLS under a protocol. The event loops' own keep a 256 KiB buffer for each connection."""
 
+import abc
 import asyncio
 import ssl
 from typing import cast
@@ -7,7 +8,7 @@ from typing import cast
 _RECORD_BYTES = 16384
 
 
-class Stream(asyncio.Protocol):
+class Stream(asyncio.Protocol, abc.ABC):
     """Subclasses get plain text, a record at a time. Without a context, nothing is encrypted."""
 
     def __init__(self, context: ssl.SSLContext | None, server_name: str | None = None) -> None:
@@ -21,8 +22,8 @@ class Stream(asyncio.Protocol):
     def opened(self) -> None:
         """From now on, `write` may be called."""
 
-    def received(self, data: bytes) -> None:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def received(self, data: bytes) -> None: ...
 
     def write(self, data: bytes) -> None:
         if self.transport.is_closing():
