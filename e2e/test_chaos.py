@@ -51,9 +51,16 @@ def test_the_operator_is_frozen_for_less_than_its_lease(cluster, one_fault):
 
 def test_the_api_server_is_away_for_a_minute_and_every_watch_lists_again(cluster, one_fault):
     healthy, faulty = one_fault
+    node, pid = jobs.leader_pid(cluster)
     with cluster.api_server_away():
         faulty.hang()
         healthy.train_for(600)
+        # Every node is about to be NotReady, and its route to the next leader late.
+        cluster.run_on_node(node, "kill", "-STOP", pid)
+    healthy.train_for(300)
+    cluster.run_on_node(node, "kill", "-CONT", pid)
+    cluster.restore_nodes()
+    assert faulty.status()["avoidedNodes"] == []
 
 
 def test_the_operator_is_cut_off_from_every_agent(cluster, one_fault):

@@ -6,6 +6,7 @@ import pytest
 
 from gangkeeper_operator.driver import clock
 from gangkeeper_operator.kube import leader
+from gangkeeper_operator.kube.client import ApiError
 
 
 class SlowLeases:
@@ -45,3 +46,21 @@ async def test_the_lease_is_not_renewed_for_a_main_loop_that_is_stuck(leading):
     assert 8 < api.calls <= 12
     api.now += 10
     await asyncio.wait_for(keeping, 10)
+
+
+async def test_an_outage_is_told_of_but_a_blip_is_not(leading):
+    api, elector = leading
+    began, told_after = api.now, []
+
+    async def refuse(*_, **__):
+        api.now += 1
+        raise ApiError(None, "connection refused")
+
+    api.call_once, elector.on_outage = refuse, lambda: told_after.append(api.now - began)
+    tasks = [asyncio.create_task(each) for each in (elector.pulse(), elector.win())]
+    async with asyncio.timeout(10):
+        while not told_after:
+            await asyncio.sleep(0)
+    assert 10 < told_after[0] < 15
+    for task in tasks:
+        task.cancel()

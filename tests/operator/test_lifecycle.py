@@ -180,6 +180,18 @@ def test_a_host_that_dies_during_assembly_is_replaced_for_free():
     assert (gang.deletions, gang.incidents) == ([("pod-0-0", 0)], [])
 
 
+def test_a_pod_that_has_only_just_got_a_node_is_not_lost_with_it():
+    gang = Gang()
+    gang.new_pod = UNSCHEDULABLE
+    gang.run(100)
+    gang[0].frozen = True
+    gang[0].change_pod(node="node", scheduled=True, unschedulable=False, node_down=True)
+    gang.run(25)
+    assert (gang.deletions, gang.status.avoided_nodes) == ([], [])
+    gang.run(10)
+    assert (gang.deletions, gang.status.avoided_nodes) == ([("pod-0-0", 0)], ["node"])
+
+
 def test_a_second_pod_for_a_host_never_runs():
     gang = Gang.running()
     twin = copy.copy(gang[1])

@@ -65,7 +65,6 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
-          # Quick to pass and slow to fail: sidecars can't reconnect to an unready operator.
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2

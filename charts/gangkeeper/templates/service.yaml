@@ -7,6 +7,8 @@ metadata:
     {{- include "gangkeeper.labels" . | nindent 4 }}
 spec:
   type: ClusterIP
+  # After an API outage Kubernetes marks healthy pods as unready, and sidecars must still get through.
+  publishNotReadyAddresses: true
   selector:
     {{- include "gangkeeper.selectorLabels" . | nindent 4 }}
     # The leader puts this on its own pod.

@@ -164,7 +164,8 @@ class Turn:
         heard = self.seen.reports.get(pod.uid)
         if heard is None:
             patience = limit + FIRST_CONTACT_SECONDS
-            unreachable = self.now - self.since >= patience
+            # A new pod has had no time to speak, however long we have been listening.
+            unreachable = self.held_for(("unheard", pod.uid, pod.node)) >= patience
             return Host(index, pod, unreachable=unreachable, silent=running_for >= patience)
 
         launcher = heard.report.launcher

@@ -1,16 +1,16 @@
 """What the operator knows of the cluster."""
 
-import dataclasses
 import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gangkeeper_operator.api import names, tpu
+from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import MAX_DEPTH, Json
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.gang.observations import Pod
 from gangkeeper_operator.kube import projection
 from gangkeeper_operator.kube.client import Client, version_of
+from gangkeeper_operator.kube.nodes import Nodes
 from gangkeeper_operator.kube.store import Store
 
 log = logging.getLogger(__name__)
@@ -23,12 +23,6 @@ class KnownPod(NamedTuple):
     pod: Pod
 
 
-class KnownNode(NamedTuple):
-    is_down: bool = False
-    has_notice: bool = False
-    pool: str | None = None
-
-
 class Cache:
     def __init__(self, client: Client, namespaces: Sequence[str]) -> None:
         self.namespaces = namespaces  # None of them means all.
@@ -36,7 +30,7 @@ class Cache:
         self._client = client
         self.jobs: Store[TrainingJob | None] = Store(lambda uid: self.on_change(uid))
         self.pods: Store[KnownPod] = Store(lambda uid: self.on_change(uid))
-        self._nodes: dict[str, KnownNode] = {}
+        self.nodes = Nodes()
         # Pods that are ending or have ended, and that Kueue has yet to let go of. By UID.
         self.held_by_kueue: dict[str, Json] = {}
 
@@ -69,35 +63,13 @@ class Cache:
             else:
                 self.held_by_kueue.pop(pod.uid, None)
 
-    def see_node(self, body: Json, *, deleted: bool) -> None:
-        metadata = body["metadata"]
-        if deleted:
-            self._nodes.pop(metadata["name"], None)
-            return
-        conditions = (body.get("status") or {}).get("conditions") or []
-        taints = (body.get("spec") or {}).get("taints") or []
-        self._nodes[metadata["name"]] = KnownNode(
-            is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in conditions),
-            has_notice=any(each["key"] == projection.NOTICE_TAINT for each in taints),
-            pool=(metadata.get("labels") or {}).get(tpu.NODE_POOL_LABEL),
-        )
-
     def pods_of(self, job: TrainingJob) -> list[Pod]:
         # Anybody can name any owner in a namespace of their own.
         known = self.pods.of_job(job.metadata.uid or "")
         known = [each for each in known if each.namespace == job.metadata.namespace]
         pods = (each.pod for each in sorted(known, key=lambda each: each.created))
-        return [self._on_its_node(pod, job) for pod in pods]
-
-    def _on_its_node(self, pod: Pod, job: TrainingJob) -> Pod:
-        node = self._nodes.get(pod.node or "")
-        if node is None or not (node.is_down or node.has_notice or job.spec.tpu):
-            return pod
-        is_doomed = node.has_notice and not pod.ignores_notice
-        notice = "its node is about to be terminated" if is_doomed else None
-        return dataclasses.replace(
-            pod, node_down=node.is_down, node_pool=node.pool, disruption=pod.disruption or notice
-        )
+        wants_pool = job.spec.tpu is not None
+        return [self.nodes.place(pod, wants_pool=wants_pool) for pod in pods]
 
     async def relist(self) -> None:
         """Jobs first: every pod that a listed status speaks of is then in the second list."""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import datetime
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gangkeeper_operator.api import names
@@ -33,13 +34,14 @@ class Elector:
     """It runs aside, since a storm of reconnections slows the main loop and must not depose it."""
 
     def __init__(self, client: Client, own: Installation) -> None:
+        self.on_outage: Callable[[], None] = lambda: None  # Over and over, while it lasts.
         self._client = client
         self._own = own
         self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{own.namespace}/leases"
         self._pods = f"/api/v1/namespaces/{own.namespace}/pods"
         self._lease: Json | None = None
         self._changed_at = self._acting_until = 0.0
-        self._pulse_at = clock.now()
+        self._pulse_at = self._answered_at = clock.now()
 
     @property
     def has_seen_lease(self) -> bool:
@@ -97,6 +99,8 @@ class Elector:
                 await self._write(self._own.pod)
         except (ApiError, TimeoutError) as error:
             log.log(logging.WARNING if self.is_leading() else logging.DEBUG, "the Lease: %r", error)
+            if clock.now() - self._answered_at > _ACTING_SECONDS:
+                self.on_outage()
             return False
         self._acting_until = began + _ACTING_SECONDS
         return True
@@ -112,6 +116,7 @@ class Elector:
             if self._lease and "resourceVersion" in self._lease["metadata"]:
                 self._lease, self._changed_at = {**self._lease, "metadata": {}}, clock.now()
         else:
+            self._answered_at = clock.now()
             if self._lease is None or lease["spec"] != self._lease["spec"]:
                 self._changed_at = clock.now()
             self._lease, holder = lease, lease["spec"].get("holderIdentity")

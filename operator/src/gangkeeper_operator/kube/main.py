@@ -58,7 +58,7 @@ async def _run(own: Installation, settings: sidecar.Settings, namespaces: list[s
     async with api:
         client = Client(api)
         cache, elector = Cache(client, namespaces), Elector(Client(elections), own)
-        client.may_write = elector.is_leading
+        client.may_write, elector.on_outage = elector.is_leading, cache.nodes.doubt
         health.leader.set_function(elector.is_leading)
         exporter = Exporter(
             lambda: filter(None, cache.jobs.values() if elector.is_leading() else ())

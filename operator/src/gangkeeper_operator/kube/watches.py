@@ -52,7 +52,7 @@ async def run(cache: Cache, server: str, on_stop: Callable[[], object]) -> None:
             cache.see_pod(cast(Json, event["object"]))
 
     async def on_node(event: kopf.RawEvent, **_: Any) -> None:
-        cache.see_node(cast(Json, event["object"]), deleted=event["type"] == "DELETED")
+        cache.nodes.see(cast(Json, event["object"]), deleted=event["type"] == "DELETED")
 
     if not cache.namespaces:  # No Role can grant nodes.
         kopf.on.event("", "v1", "nodes", registry=registry)(on_node)

@@ -1,0 +1,57 @@
+"""When Kubernetes' word that a node is down is believed."""
+
+import pytest
+
+from gangkeeper_operator.driver import clock
+from gangkeeper_operator.gang.observations import Pod
+from gangkeeper_operator.kube.nodes import DOUBT_SECONDS, Nodes
+
+
+class Cluster:
+    def __init__(self):
+        self.now, self.nodes = 1000.0, Nodes()
+
+    def mark(self, names, ready):
+        for name in names:
+            status = {"conditions": [{"type": "Ready", "status": ready}]}
+            self.nodes.see({"metadata": {"name": name}, "status": status}, deleted=False)
+
+    def is_down(self, name):
+        return self.nodes.place(Pod("uid", "pod", 0, node=name), wants_pool=False).node_down
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    cluster = Cluster()
+    monkeypatch.setattr(clock, "now", lambda: cluster.now)
+    return cluster
+
+
+@pytest.mark.parametrize(
+    ("names", "down", "is_believed"),
+    [("abc", "ab", True), ("abcdef", "abc", True), ("abcde", "abc", False), ("abc", "abc", False)],
+)
+def test_nodes_are_not_down_when_most_are_said_to_be(cluster, names, down, is_believed):
+    cluster.mark(names, "True")
+    cluster.mark(down, "Unknown")
+    cluster.now += 3600
+    assert cluster.is_down("a") == is_believed
+
+
+def test_the_last_nodes_to_come_back_from_that_are_given_time(cluster):
+    cluster.mark("abc", "Unknown")
+    cluster.now += 3600
+    cluster.mark("bc", "True")
+    cluster.now += DOUBT_SECONDS - 1
+    assert not cluster.is_down("a")
+    cluster.now += 1
+    assert [cluster.is_down(name) for name in "abc"] == [True, False, False]
+
+
+def test_no_node_is_down_just_after_an_outage(cluster):
+    cluster.mark("abc", "True")
+    cluster.nodes.doubt()
+    cluster.mark("a", "Unknown")
+    assert not cluster.is_down("a")
+    cluster.now += DOUBT_SECONDS
+    assert cluster.is_down("a")
