@@ -2,7 +2,6 @@
 
 import json
 import re
-import statistics
 import subprocess
 import sys
 import time
@@ -16,6 +15,8 @@ from bench import table
 from e2e import harness, jobs, prometheus
 from e2e.harness import network, paths
 from e2e.harness.waiting import wait_until
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.base import seconds_of
 from tests.support.manifests import manifest, with_pod
 
 SHAPES = {
@@ -25,18 +26,20 @@ SHAPES = {
 }
 SECONDS, RESTARTS = 300, 3
 CORES, MIB, RESTART_SECONDS, RESTART_WRITES, FAILOVER_SECONDS = 1, 700, 3, 5, 30
+REASONS = {"crashed": "TrainerFailed", "asleep": "Stalled"}
 NAMESPACE = "default"
 
 
 def create(cluster, sizes):
     gangs = [
-        with_pod(manifest(f"job-{i}", hosts=n), schedulerName="none") for i, n in enumerate(sizes)
+        with_pod(manifest(f"job-{i}", hosts=n, timeouts={"stallSeconds": 10}), schedulerName="none")
+        for i, n in enumerate(sizes)
     ]
     cluster.kubectl(
         "create", "-f", "-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": gangs})
     )
     wait_until(
-        lambda: stored(cluster, "pods") >= sum(sizes) + 2, "the pods", timeout=1200, period=5
+        lambda: stored(cluster, "pods") >= sum(sizes) + 2, "the pods", timeout=1200, period=15
     )
 
 
@@ -69,8 +72,10 @@ def requests(cluster, pattern):
     return sum(map(int, re.findall(rf"(?m)^apiserver_request_total{{{pattern}.* (\d+)$", text)))
 
 
-def writes(cluster, resources):
-    return requests(cluster, f'.*resource="(?:{resources})".*verb="(?:POST|PUT|PATCH|DELETE)"')
+def writes(cluster, resources, code="..."):
+    return requests(
+        cluster, f'code="{code}".*resource="(?:{resources})".*verb="(?:POST|PUT|PATCH|DELETE)"'
+    )
 
 
 @contextmanager
@@ -97,63 +102,85 @@ def use(cluster, address):
     return time.monotonic(), *(float(re.search(rf"(?m)^{name} (.*)", text)[1]) for name in names)
 
 
+def wait_until_all_run(tell, hosts):
+    wait_until(lambda: tell("count") == hosts, "every host", timeout=600, period=1)
+
+
+def steady(cluster, jobs_count):
+    address = jobs.leader(cluster)["status"]["podIP"]
+    written, before = writes(cluster, "trainingjobs"), use(cluster, address)
+    time.sleep(SECONDS)
+    after = use(cluster, address)
+    return {
+        "cores": (after[1] - before[1]) / (after[0] - before[0]),
+        "mib": after[2] / 2**20,
+        "writes": (writes(cluster, "trainingjobs") - written) / jobs_count / (SECONDS / 60),
+    }
+
+
+def restart(cluster, tell, trouble):
+    """The seconds from the decision until the last host is told to run, and the writes for it."""
+
+    def other_writes():
+        return writes(cluster, "events|configmaps|pods") + writes(cluster, "trainingjobs", "[45]..")
+
+    before, written = cluster.get("tj", "job-0", NAMESPACE), other_writes()
+    leader = jobs.leader(cluster)["metadata"]["name"]
+    told_at = tell("fault", "job-0", trouble)
+    time.sleep(2)  # For the last Event.
+
+    log = cluster.kubectl("logs", leader, "-n", harness.OPERATOR_NAMESPACE, "--timestamps").stdout
+    stamp, parts = re.findall(r"(?m)^(\S+) .*/job-0: the restart took (.*)", log)[-1]
+    decided_at = seconds_of(stamp) - sum(map(float, re.findall(r"[\d.]+", parts)))
+
+    # Other jobs write their progress meanwhile, so this one's writes are counted by a watch.
+    query = "watch=1&timeoutSeconds=1&fieldSelector=metadata.name=job-0&resourceVersion="
+    path = f"/apis/{names.API_VERSION}/namespaces/{NAMESPACE}/{names.PLURAL}?{query}"
+    changes = cluster.kubectl("get", "--raw", path + before["metadata"]["resourceVersion"]).stdout
+    statuses = [json.loads(line)["object"]["status"] for line in changes.splitlines()]
+    stages = [each["stage"] for each in statuses if each["attempt"] > before["status"]["attempt"]]
+    assert statuses[-1]["incidents"][-1]["reason"] == REASONS[trouble]
+    return told_at - decided_at, stages.index("Launched") + 1 + other_writes() - written
+
+
+def fail_over(cluster, tell, hosts):
+    """The seconds from the leader's death until the first host is back, and the last."""
+    name = jobs.leader(cluster)["metadata"]["name"]
+    # Its replacement would start on the two cores that the new leader and the swarm need.
+    cluster.kubectl("cordon", *cluster.nodes)
+    # Frozen first, so that it neither hands over nor is restarted and takes its own Lease again.
+    node, pid = jobs.leader_pid(cluster)
+    died_at = time.time()
+    cluster.run_on_node(node, "kill", "-STOP", pid)
+    tell("follow", None)
+    cluster.kubectl("delete", "pod", name, "-n", harness.OPERATOR_NAMESPACE, "--wait=false")
+    cluster.run_on_node(node, "kill", "-KILL", pid)
+    tell("follow", jobs.leader(cluster)["status"]["podIP"])
+    wait_until_all_run(tell, hosts)
+    cluster.kubectl("uncordon", *cluster.nodes)
+    return [each - died_at for each in tell("arrivals")]
+
+
 def measure(cluster, sizes):
     create(cluster, sizes)
-    tokens, found = sign_tokens(cluster), {}
+    tokens = sign_tokens(cluster)
     assert len(tokens) == sum(sizes)
     with swarm_on(cluster) as tell:
-
-        def follow(leader):
-            tell("follow", leader["status"]["podIP"])
-
-        def wait_until_all_run():
-            wait_until(lambda: tell("count") == len(tokens), "every host", timeout=600, period=2)
-
-        follow(leader := jobs.leader(cluster))
+        tell("follow", jobs.leader(cluster)["status"]["podIP"])
         tell("start", tokens)
-        wait_until_all_run()
+        wait_until_all_run(tell, len(tokens))
         time.sleep(SECONDS / 5)  # A new job's status is written more often.
-        written, before = writes(cluster, "trainingjobs"), use(cluster, leader["status"]["podIP"])
-        time.sleep(SECONDS)
-        after = use(cluster, leader["status"]["podIP"])
-        found["cores"], found["mib"] = (
-            (after[1] - before[1]) / (after[0] - before[0]),
-            after[2] / 2**20,
-        )
-        found["writes"] = (writes(cluster, "trainingjobs") - written) / len(sizes) / (SECONDS / 60)
-
-        everything = "trainingjobs|events|configmaps|pods"
-        restarts = []
-        for _ in range(RESTARTS):
-            written = writes(cluster, everything)
-            restarts.append((tell("crash", "job-0"), writes(cluster, everything) - written))
-            time.sleep(SECONDS / 30)
-        print(restarts, file=sys.stderr)
-        found["restart"] = statistics.median(seconds for seconds, _ in restarts)
-        found["restart writes"] = max(count for _, count in restarts)
-
-        # Its container must not come back and take its own Lease again.
-        jobs.signal_leader(cluster, "KILL")
-        died_at = time.monotonic()
-        tell("follow", None)
-        cluster.kubectl(
-            "delete",
-            "pod",
-            leader["metadata"]["name"],
-            "-n",
-            harness.OPERATOR_NAMESPACE,
-            "--wait=false",
-        )
-        follow(jobs.leader(cluster))
-        wait_until_all_run()
-        first, last = tell("arrivals")
-        found["reconnect"], found["failover"] = last - first, last - died_at
-        time.sleep(SECONDS / 10)
-        counts = cluster.kubectl(
-            "get", "tj", "-o", "jsonpath={.items[*].status.incidentCount}"
-        ).stdout
-        found["false restarts"] = sum(map(int, counts.split())) - RESTARTS
-    print(found, file=sys.stderr)
+        found = steady(cluster, len(sizes))
+        restarts = {
+            each: [restart(cluster, tell, each) for _ in range(RESTARTS)] for each in REASONS
+        }
+        found |= {each: max(seconds for seconds, _ in rounds) for each, rounds in restarts.items()}
+        found["restart writes"] = max(count for each in restarts.values() for _, count in each)
+        found["first back"], found["last back"] = fail_over(cluster, tell, len(tokens))
+        time.sleep(SECONDS / 5)  # Past every limit that the new leader could trip.
+        counts = cluster.kubectl("get", "tj", "-o", "jsonpath={.items[*].status.incidentCount}")
+        found["false restarts"] = sum(map(int, counts.stdout.split())) - RESTARTS * len(REASONS)
+    print(restarts, found, file=sys.stderr)
     return found
 
 
@@ -170,16 +197,21 @@ def run(options):
         ("cores", "Cores", CORES),
         ("mib", "Resident MiB", MIB),
         ("writes", "Status writes a minute for each job", 1),
-        ("restart", "Seconds to restart the first gang", RESTART_SECONDS),
-        ("restart writes", "API writes meanwhile", RESTART_WRITES),
-        ("reconnect", "Seconds from a new leader's first host to its last", FAILOVER_SECONDS),
-        ("failover", "Seconds from the leader's death until all are back", FAILOVER_SECONDS),
+        ("crashed", "Seconds to restart the first gang after a crash", RESTART_SECONDS),
+        ("asleep", "Seconds to restart it after a stall", RESTART_SECONDS),
+        ("restart writes", "API writes for a restart", RESTART_WRITES),
+        ("first back", "Seconds from the leader's death to the first host back", FAILOVER_SECONDS),
+        ("last back", "Seconds from the leader's death to the last", FAILOVER_SECONDS),
         ("false restarts", "False restarts", 0),
     ):
         values = [each[key] for each in results.values()]
-        # With many gangs, the writes meanwhile are mostly the others'.
-        judged = values[:2] if key == "restart writes" else values
-        all_met &= (met := max(judged) <= most)
+        all_met &= (met := max(values) <= most)
         rows.append([what, *(f"{round(v, 2):g}" for v in values), f"{most}: {table.verdict(met)}"])
+    small, large, _ = results.values()
+    growth = max(large[key] / small[key] for key in ("cores", "mib", *REASONS, "last back"))
+    all_met &= (met := growth <= 10)
+    rows.append(
+        ["Most growth in time or memory", "1", f"{growth:.1f}", "", f"10: {table.verdict(met)}"]
+    )
     table.show("Scale", ["What", *results, "Target"], rows)
     return all_met

@@ -1,11 +1,13 @@
 """Thousands of agents in one process, which speak the real protocol over TLS.
 
 Each stands for a host with eight ranks that steps once a second. It takes commands as JSON lines.
+It shares the machine with the operator, so what all hosts send alike is made only once.
 """
 
 import asyncio
 import functools
 import gc
+import itertools
 import json
 import random
 import resource
@@ -21,65 +23,71 @@ from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
 from gangkeeper import layout
+from gangkeeper_operator.hub import frames
 from gangkeeper_operator.hub.tls import Stream
 
 RECORDED = Path(__file__).parents[2] / "tests" / "releases" / "0.1.0"
 TRAINING = json.loads((RECORDED / "report-training.json").read_text())
-TRAINING["launcher"]["run"]["ranks"] *= 8
+RUN = TRAINING["launcher"]["run"]
 EVIDENCE = json.loads((RECORDED / "report-evidence.json").read_text())["launcher"]["run"][
     "evidence"
 ]
 EVIDENCE["logs"] = ["step 1180 loss 2.3100 lr 3.0e-04 tokens/s 41000 grad norm 0.98"] * 30
+RANKS = {
+    "asleep": {"groups": {"0@0": 40}},
+    "waiting": {"waiting": True, "groups": {"0@0": 41}, "awaits": {"0@0": 41}},
+}
 SERVER_NAME = "gangkeeper.gangkeeper-system.svc"
+REQUEST = ClientProtocol(parse_uri(f"wss://{SERVER_NAME}:8080/agent")).connect().serialize()
+PING = Frame(Opcode.PING, b"ping").serialize(mask=True)
 ADDRESSES = 250
+PERIOD_MILLISECONDS, BEATS_TO_A_PING = 2000, 5
 
-
-URI = parse_uri(f"wss://{SERVER_NAME}:8080/agent")
+parse = functools.lru_cache(64)(msgspec.json.decode)
 
 
 class Connection(Stream):
     def __init__(self, agent, tls):
         super().__init__(tls, SERVER_NAME)
-        self.agent, self.socket = agent, ClientProtocol(URI)
+        self.agent, self.unread = agent, b""
         self.is_open, self.is_closed = asyncio.Event(), asyncio.Event()
 
     def opened(self):
-        request = self.socket.connect()
-        request.headers["Authorization"] = f"Bearer {self.agent.token}"
-        self.socket.send_request(request)
-        self.flush()
+        self.write(REQUEST[:-2] + f"Authorization: Bearer {self.agent.token}\r\n\r\n".encode())
 
     def received(self, data):
-        self.socket.receive_data(data)
-        for event in self.socket.events_received():
-            if not isinstance(event, Frame):
-                self.is_open.set()
-            elif event.opcode is Opcode.TEXT:
-                if self.agent.connection is not self:
-                    self.agent.connection, self.agent.connected_at = self, time.monotonic()
-                self.agent.obey(msgspec.json.decode(event.data))
-        if self.socket.close_expected() or self.socket.handshake_exc:
-            self.transport.abort()
-
-    def flush(self):
-        self.write(b"".join(self.socket.data_to_send()))
+        if not self.is_open.is_set():
+            response, _, data = data.partition(b"\r\n\r\n")
+            if not response.startswith(b"HTTP/1.1 101"):
+                self.transport.abort()
+                return
+            self.is_open.set()
+        data = self.unread + data
+        while len(data) >= 2:
+            start = {126: 4, 127: 10}.get(data[1], 2)
+            end = start + (int.from_bytes(data[2:start]) if start > 2 else data[1])
+            if len(data) < end:
+                break
+            if data[0] == frames.TEXT | frames.FINAL:
+                self.agent.obey(self, parse(data[start:end]))
+            data = data[end:]
+        self.unread = data
 
     def connection_lost(self, exc):
         self.is_open.set()
         self.is_closed.set()
-        self.socket.parser.close()  # A cycle, and this process has no time to collect garbage.
 
 
 class Agent:
     def __init__(self, job, token):
         self.job, self.token = job, token
-        self.connection = self.server = self.attempt = self.desired = self.has_crashed = None
-        self.is_busy, self.launched_at, self.told_at, self.beats = False, 0.0, {}, 0
+        self.connection = self.server = self.attempt = self.desired = self.trouble = None
+        self.is_busy, self.launched_at, self.troubled_at = False, 0.0, 0.0
+        self.beats = random.randrange(BEATS_TO_A_PING)
 
     async def run(self, swarm, address):
         """It retries as a real sidecar does."""
         loop, delay = asyncio.get_running_loop(), 0.1
-        loop.call_later(random.uniform(0, 2), self.beat)
         while True:
             self.server, transport = swarm.leader, None
             try:
@@ -102,67 +110,75 @@ class Agent:
             delay = min(2 * delay, 2)
 
     def beat(self):
-        asyncio.get_running_loop().call_later(2, self.beat)
-        if self.connection and not self.connection.transport.is_closing():
+        if self.connection:
             self.report()
             self.beats += 1
-            if self.beats % 5 == 0:
-                self.connection.socket.send_ping(b"ping")
-                self.connection.flush()
+            if self.beats % BEATS_TO_A_PING == 0:
+                self.connection.write(PING)
 
-    def obey(self, desired):
+    def obey(self, connection, desired):
         before, self.desired = self.desired, desired
-        self.told_at.setdefault((desired["attempt"], desired["mode"]), time.monotonic())
+        if self.connection is not connection:
+            self.connection, self.connected_at, before = connection, time.time(), None
         if desired["mode"] == "Run" and desired["attempt"] != self.attempt:
-            self.attempt, self.launched_at = desired["attempt"], time.time()
-            self.has_crashed = False
+            self.attempt, self.launched_at, self.trouble = desired["attempt"], time.time(), None
         is_told_to_run = self.attempt is not None and desired["mode"] in ("Run", "Hold")
-        self.is_busy = is_told_to_run and not self.has_crashed
+        self.is_busy = is_told_to_run and self.trouble != "crashed"
         if before is None or any(before[k] != desired[k] for k in ("attempt", "mode", "evidence")):
             self.report()
 
     def report(self):
-        now, wanted = int(time.time()), self.desired
-        state = (
-            self.attempt,
-            wanted["attempt"],
-            wanted["evidence"],
-            self.is_busy,
-            self.has_crashed,
-        )
-        self.connection.socket.send_text(message(now, int(self.launched_at), *state))
-        self.connection.flush()
+        times = int(time.time()), int(self.launched_at), int(self.troubled_at)
+        wanted = self.desired["attempt"], self.desired["evidence"]
+        self.connection.write(message(*times, self.attempt, *wanted, self.is_busy, self.trouble))
 
 
-@functools.lru_cache(64)
-def message(now, launched_at, attempt, seen, evidence, is_busy, has_crashed):
-    run = attempt is not None and {
-        **TRAINING["launcher"]["run"],
+@functools.lru_cache(256)
+def message(now, launched_at, troubled_at, attempt, seen, evidence, is_busy, trouble):
+    run = {
+        **RUN,
         "attempt": attempt,
-        "step": now % 10**6,
+        "step": (troubled_at if trouble else now) % 10**6,
         "firstStep": launched_at % 10**6,
         "startAge": now - launched_at,
         "firstStepAge": now - launched_at,
         "evidence": evidence and {**EVIDENCE, "name": evidence},
-        **({"exitCode": 1, "failure": {"exitCode": 1, "age": 0}} if has_crashed else {}),
+        "ranks": [{**RUN["ranks"][0], **RANKS.get(trouble, {})}] * 8,
     }
-    state = {"seen": seen, "busy": is_busy, "run": run or None}
-    return msgspec.json.encode({**TRAINING, "launcher": {**TRAINING["launcher"], **state}})
+    if trouble == "crashed":
+        run |= {"exitCode": 1, "failure": {"exitCode": 1, "age": 0}}
+    elif trouble:
+        run |= dict.fromkeys(("stepAge", "advanceAge"), now - troubled_at)
+        run["usage"] = {**RUN["usage"], "age": 0}
+    state = {"seen": seen, "busy": is_busy, "run": None if attempt is None else run}
+    text = msgspec.json.encode({**TRAINING, "launcher": {**TRAINING["launcher"], **state}})
+    return Frame(Opcode.TEXT, text).serialize(mask=True)
 
 
 class Swarm:
     def __init__(self):
         self.agents, self.tasks, self.leader = [], [], None
-        # Checking the certificate would cost only this process, which shares the machine.
+        # Checking the certificate would cost only this process.
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self.tls.check_hostname, self.tls.verify_mode = False, ssl.CERT_NONE
         self.tls.set_ecdh_curve(layout.TLS_CURVE)
 
     async def start(self, tokens):
         self.agents = [Agent(*each) for each in tokens]
+        self.tasks.append(asyncio.create_task(self._keep_beating()))
         for index, agent in enumerate(self.agents):
             address = f"10.73.0.{index % ADDRESSES + 1}"
             self.tasks.append(asyncio.create_task(agent.run(self, address)))
+
+    async def _keep_beating(self):
+        """Each host has its own millisecond of the period."""
+        shuffled, began = random.sample(self.agents, len(self.agents)), time.monotonic()
+        slots = [shuffled[each::PERIOD_MILLISECONDS] for each in range(PERIOD_MILLISECONDS)]
+        for millisecond, slot in enumerate(itertools.cycle(slots)):
+            if (early := began + millisecond / 1000 - time.monotonic()) > 0:
+                await asyncio.sleep(max(early, 0.001))
+            for agent in slot:
+                agent.beat()
 
     async def follow(self, leader):
         """What the Service does for real sidecars."""
@@ -178,14 +194,18 @@ class Swarm:
         times = [each.connected_at for each in self.agents]
         return min(times), max(times)
 
-    async def crash(self, job):
-        """Returns the seconds from the crash until the last host is told to run again."""
-        gang, began = [each for each in self.agents if each.job == job], time.monotonic()
-        gang[-1].has_crashed, gang[-1].is_busy, wanted = True, False, (gang[0].attempt + 1, "Run")
-        gang[-1].report()
-        while not all(wanted in each.told_at for each in gang):
-            await asyncio.sleep(0.2)
-        return max(each.told_at[wanted] for each in gang) - began
+    async def fault(self, job, trouble):
+        """One host has "crashed" or is "asleep". Returns when the last is told to run again."""
+        gang = [each for each in self.agents if each.job == job]
+        attempt, culprit = gang[0].attempt, gang[-1]
+        for each in gang if trouble == "asleep" else [culprit]:
+            each.trouble, each.troubled_at = "waiting", time.time()
+        culprit.trouble, culprit.is_busy = trouble, trouble == "asleep"
+        culprit.report()
+        async with asyncio.timeout(120):
+            while any(each.attempt == attempt for each in gang):
+                await asyncio.sleep(0.2)
+        return max(each.launched_at for each in gang)
 
 
 async def main():

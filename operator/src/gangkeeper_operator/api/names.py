@@ -35,6 +35,11 @@ def hostname(job: str, host: int) -> str:
     return f"{job}-{host}"
 
 
+def job_of_pod(name: str) -> str:
+    """A pod's name is its hostname and a suffix."""
+    return name.rsplit("-", 2)[0]
+
+
 def evidence(job: str, incident: int) -> str:
     return f"{job}-incident-{incident}"
 

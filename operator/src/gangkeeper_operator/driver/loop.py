@@ -99,8 +99,8 @@ class Driver:
                     await self._back_off(job, error, failures)
                     continue
                 failures = 0
-                if not self._has_moved_on:
-                    await asyncio.sleep(self._deciding_seconds * (1 / _DECIDING_SHARE - 1))
+                if channel.is_answering or not self._has_moved_on:
+                    await self._leave_the_loop_to_others(channel)
                 await self._rest(job, channel)
         finally:
             self._hub.close_channel(self._job_uid)
@@ -108,6 +108,12 @@ class Driver:
     async def _next_look(self) -> TrainingJob | None:
         await self._pacer.wait_for_turn()
         return self._backend.job()
+
+    async def _leave_the_loop_to_others(self, channel: Channel) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(self._deciding_seconds * (1 / _DECIDING_SHARE - 1)):
+                await channel.has_answered.wait()
+                channel.has_answered.clear()
 
     async def _rest(self, job: TrainingJob, channel: Channel) -> None:
         """While a settled gang keeps stepping, a glance at its reports does for a decision."""
@@ -163,7 +169,7 @@ class Driver:
         ):
             channel.publish(desired.build(job, orders), orders.members)
             self._published = inputs
-        if timing := self._stopwatch.note(status.stage, orders.mode, now):
+        if timing := self._stopwatch.note(status.stage, orders.mode, began, clock.now()):
             log.info("%s: the restart took %s", job.title, timing)
         self._tick_seconds = min(_pause(job, decision, len(pods)), max(write_in, 0.1))
         await self._act(job, decision)
@@ -190,12 +196,13 @@ class Driver:
         )
         if now < due_at:
             return due_at - now
+        if status == stored.status:
+            return math.inf
         if not self._pacer.may_write(is_news=recording.has_news(stored.status, status)):
             return _POSTPONED_SECONDS
         self._written_at = now
-        if status != stored.status:
-            with contextlib.suppress(BackendError):  # Nothing depends on it.
-                await self._backend.record(stored, status)
+        with contextlib.suppress(BackendError):  # Nothing depends on it.
+            await self._backend.record(stored, status)
         return math.inf
 
     async def _act(self, job: TrainingJob, decision: Decision) -> None:

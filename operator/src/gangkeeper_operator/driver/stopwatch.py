@@ -8,15 +8,15 @@ class Stopwatch:
     def __init__(self) -> None:
         self._began: dict[str, float] = {}
 
-    def note(self, stage: Stage, mode: Mode, now: float) -> str | None:
-        """Returns the times once, when the gang is launched again."""
+    def note(self, stage: Stage, mode: Mode, now: float, told_at: float) -> str | None:
+        """For a decision begun `now`. Returns the times once, when the gang is told to run."""
         if stage == "Stopping":
             self._began.setdefault("dump" if mode == "Hold" else "stop", now)
         elif stage == "Assembling" and self._began:
             self._began.setdefault("barrier", now)
         elif self._began:
             began, self._began = self._began, {}
-            ends = [*began.values(), now][1:]
+            ends = [*began.values(), told_at][1:]
             parts = zip(began.items(), ends, strict=True)
             if stage == "Launched":
                 return ", ".join(f"{name} {end - start:.3f} s" for (name, start), end in parts)

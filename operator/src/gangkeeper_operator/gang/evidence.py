@@ -42,7 +42,9 @@ def advance(turn: Turn) -> None:
     if turn.status.precompiling:
         _quote_last_line(turn, before, gathered)
     incident = turn.status.incidents[-1]
-    if incident != before:
+    if incident.action != "Report":
+        incidents.announce(turn)
+    elif incident != before:
         turn.announce("Evidence", incident.message)
     turn.actions.append(
         StoreEvidence(name, dossier.files(incident, groups, gathered, len(turn.hosts)))

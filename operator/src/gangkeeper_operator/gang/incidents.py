@@ -16,6 +16,8 @@ def open_incident(turn: Turn, fault: Fault) -> None:
     """Ends the current attempt. The next one's number is recorded before anything is stopped."""
     action, turn.status.fail_reason = policy.judge(turn, fault, turn.status.attempt)
     _add(turn, fault, action)
+    if turn.status.pending_evidence is None:  # Else it is announced with what that shows.
+        announce(turn)
     turn.status.stage = "Stopping"
     turn.deleted = frozenset()
     turn.actions.append(MendService())
@@ -26,6 +28,7 @@ def report(turn: Turn, fault: Fault) -> None:
     episode = (turn.status.attempt, fault.reason, None)
     if all((i.attempt, i.reason, i.resume_time) != episode for i in turn.status.incidents):
         _add(turn, fault, "Report")
+        announce(turn)
         count(turn)
 
 
@@ -43,8 +46,9 @@ def reclassify(turn: Turn, fault: Fault) -> None:
         account["message"] = old.message  # With what the evidence has added.
     amend(turn, action=action, **account)
     new = turn.status.incidents[-1]
-    if (new.reason, new.host, new.action) != (old.reason, old.host, old.action):
-        _announce(turn, "on later evidence, ")
+    is_different = (new.reason, new.host, new.action) != (old.reason, old.host, old.action)
+    if is_different and not turn.wanted_evidence:
+        announce(turn, "on later evidence, ")
 
 
 def amend(turn: Turn, **fields: Any) -> None:
@@ -103,7 +107,6 @@ def _add(turn: Turn, fault: Fault, action: Action) -> None:
     status.pending_evidence = name if has_evidence else None
     status.incident_count += 1
     _charge(turn, action, 1)
-    _announce(turn)
 
 
 def _account(turn: Turn, fault: Fault) -> dict[str, Any]:
@@ -121,7 +124,7 @@ def _charge(turn: Turn, action: Action, times: int) -> None:
     turn.status.restarts += times * (action in policy.COUNTED)
 
 
-def _announce(turn: Turn, preface: str = "") -> None:
+def announce(turn: Turn, preface: str = "") -> None:
     status = turn.status
     incident = status.incidents[-1]
     consequence = f"restarting the gang as attempt {status.attempt} "

@@ -35,7 +35,7 @@ def advance(turn: Turn, last: Ledger | None) -> tuple[Ledger, str]:
 
     runs = [(host, host.run) for host in turn.hosts if host.run]
     spent = {
-        cause: max((run.spent.get(cause, 0) for _, run in runs), default=0)
+        cause: max((run.spent.get(cause, 0) for _, run in runs if run.spent), default=0)
         for cause in PHASE_CAUSES
     }
     stepper = max(

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
 
-from gangkeeper_operator.api.protocol import Run
 from gangkeeper_operator.gang.hosts import Host
 
 
@@ -23,31 +24,58 @@ class Signs:
 
     def __init__(self, hosts: Sequence[Host], since: float) -> None:
         self.hosts = hosts
-        runs: list[tuple[Host, Run]] = [(host, host.run) for host in hosts if host.run]
-
-        def latest(ages: str) -> float:
-            times = (host.time_of(getattr(run, ages)) for host, run in runs)
-            return max((time for time in times if time is not None), default=0)
-
-        self.as_of = min(host.as_of for host in hosts)
-        self.stepped_at = latest("step_age")  # 0 before the first step.
-        self.excused_at = latest("excuse_age")
-        self.advanced_at = latest("advance_age")
-        self.started_at = max(since, latest("start_age"))
-        self.is_later_program = any(run.renewed for _, run in runs)
-        self.expects_steps = any(run.expects_steps for _, run in runs)
+        self._running = [(host, host.run) for host in hosts if host.run]
+        self._runs = runs = [run for _, run in self._running]
+        self._listening_since = since
+        self.stepped_at = self._latest("step_age")  # 0 before the first step.
+        self.advanced_at = self._latest("advance_age")
+        self.expects_steps = any(run.expects_steps for run in runs)
         # With no steps to expect, a loop of collectives or a progress bar will do for stalls.
-        steady = not self.expects_steps and any(run.steady for _, run in runs)
-        self.is_under_way = bool(self.stepped_at) or steady
-        self.rank_count = sum(len(run.ranks) for _, run in runs)
-        self.world_size = max((run.world_size for _, run in runs), default=0)
-        self.any_waiting = any(rank.waiting for _, run in runs for rank in run.ranks)
-        self.all_blocked = all(host.is_blocked for host in hosts)
-        self.phases = [
+        self.is_under_way = bool(self.stepped_at) or (
+            not self.expects_steps and any(run.steady for run in runs)
+        )
+
+    # The rest is found when it is asked for, since each takes a pass over a large gang.
+
+    @cached_property
+    def as_of(self) -> float:
+        return min(host.as_of for host in self.hosts)
+
+    @cached_property
+    def excused_at(self) -> float:
+        return self._latest("excuse_age")
+
+    @cached_property
+    def started_at(self) -> float:
+        return max(self._listening_since, self._latest("start_age"))
+
+    @cached_property
+    def phases(self) -> list[OpenPhase]:
+        return [
             OpenPhase(phase.name, host, host.as_of - phase.age, phase.timeout)
-            for host, run in runs
+            for host, run in self._running
             for phase in run.phases
         ]
+
+    @property
+    def is_later_program(self) -> bool:
+        return any(run.renewed for run in self._runs)
+
+    @property
+    def rank_count(self) -> int:
+        return sum(len(run.ranks) for run in self._runs)
+
+    @property
+    def world_size(self) -> int:
+        return max((run.world_size for run in self._runs), default=0)
+
+    @property
+    def any_waiting(self) -> bool:
+        return any(rank.waiting for run in self._runs for rank in run.ranks)
+
+    @cached_property
+    def all_blocked(self) -> bool:
+        return all(host.is_blocked for host in self.hosts)
 
     def since(self, *times: float) -> float:
         return self.as_of - max((self.started_at, *times))
@@ -57,9 +85,13 @@ class Signs:
         """For how long nothing has advanced."""
         return self.since(self.advanced_at)
 
-    @property
+    @cached_property
     def idle_seconds(self) -> float:
         """For how long nothing has advanced and nobody has worked."""
         worked_at = max(host.worked_at for host in self.hosts)
         measured_to = min(host.measured_to for host in self.hosts)
         return measured_to - max(self.started_at, self.advanced_at, worked_at)
+
+    def _latest(self, name: str) -> float:
+        ages = zip(self._running, map(attrgetter(name), self._runs), strict=True)
+        return max([host.as_of - age for (host, _), age in ages if age is not None], default=0)

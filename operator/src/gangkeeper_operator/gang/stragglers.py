@@ -29,4 +29,5 @@ def update(turn: Turn) -> None:
 
 def _wait_share(host: Host) -> float | None:
     ranks = host.run.ranks if host.run and host.watched else ()
-    return min((rank.wait_share for rank in ranks if rank.wait_share is not None), default=None)
+    shares = [rank.wait_share for rank in ranks if rank.wait_share is not None]
+    return min(shares) if shares else None

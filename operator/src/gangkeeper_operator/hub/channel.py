@@ -1,5 +1,6 @@
 """One job's line to its agents."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Protocol
@@ -24,7 +25,10 @@ class Channel:
         self.reports: dict[str, Heard] = {}
         self.allowances: defaultdict[str, Allowance] = defaultdict(Allowance)
         self._wake = wake
+        self._desired: Desired | None = None
         self._text: bytes | None = None
+        self._awaited: set[str] = set()
+        self.has_answered = asyncio.Event()  # Every member has done what it was last told to.
         self._members: frozenset[str] = frozenset()
         self._former_members: set[str] = set()
         self._lines: dict[str, tuple[Line, ...]] = {}
@@ -46,9 +50,17 @@ class Channel:
             return
         last = self.reports.get(pod_uid)
         self.reports[pod_uid] = Heard(report, now)
+        if pod_uid in self._awaited and _obeys(report, self._desired):
+            self._awaited.remove(pod_uid)
+            if not self._awaited:
+                self.has_answered.set()
         is_whole = len(self.reports) >= len(self._members)
         if is_whole if last is None else _news(last.report) != _news(report):
             self._wake()
+
+    @property
+    def is_answering(self) -> bool:
+        return bool(self._awaited)
 
     def is_stepping(self, now: float, period: float) -> bool:
         """Whether every member has reported within a heartbeat or so, and one of them a step."""
@@ -69,7 +81,10 @@ class Channel:
             self.reports.pop(pod_uid, None)
             self.allowances.pop(pod_uid, None)
         self._former_members -= members
-        self._text, self._members = text, members
+        self._desired, self._text, self._members = desired, text, members
+        self._awaited = set(members if desired.mode in ("Hold", "Wait") else ())
+        self._awaited -= {uid for uid, each in self.reports.items() if _obeys(each.report, desired)}
+        self.has_answered.clear()
         for pod_uid, lines in list(self._lines.items()):
             if message := self.message_for(pod_uid):
                 for line in lines:
@@ -84,6 +99,17 @@ class Channel:
         if pod_uid in self._former_members:
             return DISMISSAL
         return self._text if pod_uid in self._members else None
+
+
+def _obeys(report: Report, desired: Desired | None) -> bool:
+    """Only a hint of when to decide."""
+    launcher = report.launcher
+    if launcher is None or desired is None:
+        return False
+    if desired.mode == "Hold":
+        evidence = launcher.run.evidence if launcher.run else None
+        return evidence is not None and evidence.name == desired.evidence
+    return launcher.seen >= desired.attempt and not launcher.busy
 
 
 def _news(report: Report) -> object:

@@ -6,34 +6,33 @@ import ssl
 from collections.abc import Callable
 from http import HTTPStatus
 
-from websockets.frames import CloseCode, Frame, Opcode
+from websockets.frames import CloseCode
 from websockets.http11 import Request
-from websockets.protocol import State
-from websockets.server import ServerProtocol
 
 from gangkeeper_operator.api import protocol
-from gangkeeper_operator.hub import allowance
+from gangkeeper_operator.hub import allowance, frames, upgrade
 from gangkeeper_operator.hub.channel import Channel
 from gangkeeper_operator.hub.tls import Stream
 
-_MAX_STRANGER_BYTES, _MAX_REQUEST_LINES = 32 << 10, 64
+_MAX_STRANGER_BYTES = 32 << 10
 _MAX_UNSENT_BYTES = 256 << 10  # To a host that reads nothing. It is told anew when it reconnects.
 _MAX_FRAME_BYTES = protocol.MAX_MESSAGE_BYTES + (64 << 10)  # With what TLS adds.
 _LINGER_SECONDS = 1
+_WHOLE_TEXT = frames.TEXT | frames.FINAL
 
 log = logging.getLogger(__name__)
-_silent = logging.Logger("websockets", logging.CRITICAL)  # Or a stranger could fill the log.
 
 
 class Connection(Stream):
     def __init__(self, tls: ssl.SSLContext | None, clock: Callable[[], float]) -> None:
         super().__init__(tls)
         self._clock = clock
-        self._socket = ServerProtocol(max_size=protocol.MAX_MESSAGE_BYTES, logger=_silent)
         self._request: asyncio.Future[Request | None] | None = asyncio.Future()
+        self._is_upgraded = False
         self._channel: Channel | None = None
         self._pod_uid = ""
         self._told: bytes | None = None
+        self._unread: bytearray | None = None  # The start of a request or of a frame.
         self._partial: bytes | None = None  # Of a text in several frames.
         self._unexplained_bytes = 0  # Read since the last whole frame.
 
@@ -46,34 +45,34 @@ class Connection(Stream):
             self._request = None
 
     def refuse(self, status: HTTPStatus, why: str) -> None:
-        if self._may_answer():
-            self._socket.send_response(self._socket.reject(status, why))
-            self._flush()
+        self.write(upgrade.refuse(status, why).serialize())
 
-    def accept(self, request: Request) -> bool:
-        if not self._may_answer():
-            return False
-        self._socket.send_response(self._socket.accept(request))
-        request.headers.clear()  # The parser holds on to them.
-        return self._socket.state is State.OPEN
+    def accept(self, request: Request, first_message: bytes | None) -> bool:
+        """The two go in one packet."""
+        response = upgrade.accept(request)
+        self._is_upgraded = response.status_code == HTTPStatus.SWITCHING_PROTOCOLS
+        self._told = first_message if self._is_upgraded else None
+        self.write(response.serialize() + (frames.text(self._told) if self._told else b""))
+        return self._is_upgraded and not self.transport.is_closing()
 
     def join(self, channel: Channel, pod_uid: str) -> None:
         self._channel, self._pod_uid = channel, pod_uid
         self._budget = channel.allowances[pod_uid]
         channel.attach(pod_uid, self)
-        self._flush()
 
     def tell(self, message: bytes) -> None:
-        if message != self._told and self._socket.state is State.OPEN:
+        if message != self._told:
             self._told = message
-            self._socket.send_text(message)
-            self._flush()
+            self._send(frames.text(message))
 
     def close(self, code: CloseCode = CloseCode.NORMAL_CLOSURE) -> None:
-        if self._socket.state is State.OPEN:
-            self._socket.send_close(code)
-        self._flush()
-        self._hang_up()
+        if self.transport.is_closing():
+            return
+        if self._is_upgraded:
+            self.write(frames.close(code))
+        self.transport.close()
+        if self.transport.get_write_buffer_size():
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.transport.abort)
 
     def abort(self) -> None:
         self.transport.abort()
@@ -86,14 +85,20 @@ class Connection(Stream):
             self.transport.abort()
 
     def received(self, data: bytes) -> None:
+        if self._unread is not None:
+            self._unread += data
+        pending, start = self._unread or data, 0
         if self._channel is None:
-            self._read_request(data)
+            start = self._read_request(pending)
         else:
-            self._socket.receive_data(data)
-            for event in self._socket.events_received():
-                if isinstance(event, Frame) and not self.transport.is_closing():
-                    self._take(event, self._channel)
-        self._flush()
+            try:
+                while frame := frames.read(pending, start, protocol.MAX_MESSAGE_BYTES):
+                    head, payload, start = frame
+                    self._take(head, payload, self._channel)
+            except frames.FrameError as error:
+                self.close(error.code)
+        if start or self._unread is None:
+            self._unread = bytearray(pending[start:]) if start < len(pending) else None
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._request and not self._request.done():
@@ -101,59 +106,52 @@ class Connection(Stream):
         if self._channel is not None:
             self._channel.detach(self._pod_uid, self)
 
-    def _read_request(self, data: bytes) -> None:
-        """By lines, so that no frame of a stranger's is ever parsed."""
-        lines = data.splitlines(keepends=True)
-        for line in lines:
-            if self._request is None or self._request.done() or len(lines) > _MAX_REQUEST_LINES:
-                self.transport.abort()
-                return
-            self._socket.receive_data(line)
-            for event in self._socket.events_received():
-                assert isinstance(event, Request)
-                self._request.set_result(event)
+    def _read_request(self, data: bytes | bytearray) -> int:
+        """Returns how much it took. No frame of a stranger's is ever parsed."""
+        try:
+            if self._request is None or self._request.done():
+                raise ValueError("it did not wait for an answer")
+            if (request := upgrade.read(data)) is None:
+                return 0
+            self._request.set_result(request)
+        except ValueError:
+            self.transport.abort()
+        return len(data)
 
-    def _may_answer(self) -> bool:
-        return not self.transport.is_closing() and not self._socket.eof_sent
-
-    def _take(self, frame: Frame, channel: Channel) -> None:
-        cost = max(self._unexplained_bytes, allowance.MESSAGE_COST)
+    def _take(self, head: int, payload: bytes, channel: Channel) -> None:
+        cost = max(self._unexplained_bytes, len(payload), allowance.MESSAGE_COST)
         now, self._unexplained_bytes = self._clock(), 0
         if not self._budget.spend(cost, now):
             log.warning("pod %s has sent too much, and is cut off for a while", self._pod_uid)
-            self.close(CloseCode.POLICY_VIOLATION)
+            raise frames.FrameError(CloseCode.POLICY_VIOLATION)
+        text = payload if head == _WHOLE_TEXT else self._take_other(head, payload)
+        if text is None:
             return
-        if frame.opcode is Opcode.TEXT:
-            text = bytes(frame.data)
-        elif frame.opcode is Opcode.CONT and self._partial is not None:
-            text = self._partial + frame.data
-        else:
-            return
-        if not frame.fin:
-            self._partial = text
-            return
-        self._partial = None
         try:
             report = protocol.decode(text)
         except ValueError as error:
             log.warning("pod %s sent a malformed message: %.300r", self._pod_uid, str(error))
-            self.close(CloseCode.UNSUPPORTED_DATA)
-            return
+            raise frames.FrameError(CloseCode.UNSUPPORTED_DATA) from None
         if report is not None:
             channel.hear(self._pod_uid, report, now)
 
-    def _flush(self) -> None:
-        if not (pieces := self._socket.data_to_send()) or self.transport.is_closing():
-            return
+    def _take_other(self, head: int, payload: bytes) -> bytes | None:
+        """Returns the text that this frame completes."""
+        if head == frames.PING:
+            self._send(frames.pong(payload))
+        elif head == frames.CLOSE:
+            raise frames.FrameError(CloseCode.NORMAL_CLOSURE)
+        elif head == frames.TEXT:
+            self._partial = payload
+        elif head & ~frames.FINAL == frames.MORE and self._partial is not None:
+            text = self._partial + payload
+            if len(text) > protocol.MAX_MESSAGE_BYTES:
+                raise frames.FrameError(CloseCode.MESSAGE_TOO_BIG)
+            self._partial = None if head & frames.FINAL else text
+            return text if head & frames.FINAL else None
+        return None
+
+    def _send(self, frame: bytes) -> None:
         if self.transport.get_write_buffer_size() > _MAX_UNSENT_BYTES:
             self.transport.abort()
-            return
-        if data := b"".join(pieces):
-            self.write(data)
-        if self._socket.eof_sent:
-            self._hang_up()
-
-    def _hang_up(self) -> None:
-        self.transport.close()
-        if self.transport.get_write_buffer_size():
-            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.transport.abort)
+        self.write(frame)

@@ -14,7 +14,7 @@ _REFUSED_SECONDS = 1  # One that was refused goes on counting, which bounds thei
 # One that dawdles gives up its place, though not its connection.
 _HANDSHAKES_AT_ONCE, _PLACE_SECONDS = 256, 0.5
 # A sidecar gives up after 10 s. In a storm, all handshakes would be with those that have.
-_MAX_QUEUED_SECONDS, _BACKLOG = 7, 1024
+_MAX_QUEUED_SECONDS, _BACKLOG = 7, 4096
 _TCP_INFO = struct.Struct("B51xI")  # Its state, and the milliseconds since data last came.
 _ESTABLISHED = 1
 

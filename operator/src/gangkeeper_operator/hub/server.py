@@ -70,8 +70,7 @@ class Hub:
             who = await self._authenticate(_token(request))
             return self._admit(connection, request, who)
         except identity.PodGoneError:
-            if connection.accept(request):
-                connection.tell(DISMISSAL)
+            connection.accept(request, DISMISSAL)
         except identity.NotAuthenticatedError as error:
             connection.refuse(HTTPStatus.UNAUTHORIZED, str(error))
         except identity.NotAHostError as error:
@@ -88,7 +87,7 @@ class Hub:
         if budget.is_overdrawn(now) or not budget.spend(allowance.CONNECTION_COST, now):
             connection.refuse(HTTPStatus.TOO_MANY_REQUESTS, "this pod has sent too much")
             return False
-        if is_open := connection.accept(request):
+        if is_open := connection.accept(request, channel.message_for(who.pod_uid)):
             connection.join(channel, who.pod_uid)
         return is_open
 

@@ -1,6 +1,7 @@
 """What the operator knows of the cluster."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from gangkeeper_operator.kube import projection
 from gangkeeper_operator.kube.client import Client, version_of
 from gangkeeper_operator.kube.nodes import Nodes
 from gangkeeper_operator.kube.store import Store
+
+_MAX_JOBS_IN_A_SELECTOR = 50
 
 log = logging.getLogger(__name__)
 
@@ -74,18 +77,31 @@ class Cache:
     async def relist(self) -> None:
         """Jobs first: every pod that a listed status speaks of is then in the second list."""
         scopes = [f"/namespaces/{each}" for each in self.namespaces] or [""]
-        for store, api, plural, selector, see in (
-            (self.jobs, f"/apis/{names.API_VERSION}", names.PLURAL, "", self.see_job),
-            (self.pods, "/api/v1", "pods", names.JOB_LABEL, self.see_pod),
-        ):
-            listed: set[str] = set()
-            versions = [
-                await self._client.list_each(
-                    f"{api}{scope}/{plural}", selector, _noting(listed, store.has), see
-                )
-                for scope in scopes
-            ]
-            store.delete_unlisted(listed, min(versions))
+        listed: set[str] = set()
+        is_wanted = _noting(listed, self.jobs.has)
+        paths = [f"/apis/{names.API_VERSION}{scope}/{names.PLURAL}" for scope in scopes]
+        versions = [await self._client.list_each(p, "", is_wanted, self.see_job) for p in paths]
+        self.jobs.delete_unlisted(listed, min(versions))
+        await self._relist_pods([f"/api/v1{scope}/pods" for scope in scopes])
+
+    async def _relist_pods(self, paths: Sequence[str]) -> None:
+        """No name is used twice, so names show what the watch has missed. It misses little."""
+        lists = [await self._client.list_names(path, names.JOB_LABEL) for path in paths]
+        listed = Counter(name for found, _ in lists for name in found)
+        pods = [each.pod for each in self.pods.values()]
+        present = {pod.uid for pod in pods if pod.name in listed}
+        self.pods.delete_unlisted(present, min(version for _, version in lists))
+
+        unknown = listed - Counter(pod.name for pod in pods)
+        jobs = {job.metadata.name for job in self.jobs.values() if job}
+        behind = sorted(jobs.intersection(map(names.job_of_pod, unknown)))
+        selector = names.JOB_LABEL
+        if len(behind) <= _MAX_JOBS_IN_A_SELECTOR:
+            selector += f" in ({','.join(behind)})"
+        for path in paths if behind else ():
+            await self._client.list_each(
+                path, selector, lambda uid, version: not self.pods.has(uid, version), self.see_pod
+            )
 
 
 def _noting(uids: set[str], is_known: Callable[[str, int], bool]) -> Callable[[str, int], bool]:

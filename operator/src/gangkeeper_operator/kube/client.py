@@ -8,7 +8,7 @@ import asyncio
 import json
 import random
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, TypedDict
 
 import aiohttp
@@ -21,7 +21,8 @@ from gangkeeper_operator.metrics import health
 
 _TIMEOUT_SECONDS = 15
 _CALLS_AT_ONCE = 64
-_PAGE_SIZE = 500
+_PAGE_SIZE, _NAMES_PAGE_SIZE = 500, 2500
+_JSON, _TABLE = "application/json, */*", "application/json;as=Table;g=meta.k8s.io;v=v1"
 _RETRY_SECONDS = (0.2, 0.5, 1)
 _MERGE = {"Content-Type": "application/merge-patch+json"}
 
@@ -36,6 +37,11 @@ class ApiError(BackendError):
 class _Page(TypedDict):
     metadata: Json
     items: list[msgspec.Raw]
+
+
+class _Table(TypedDict):
+    metadata: Json
+    rows: list[Json] | None
 
 
 class _Stamp(msgspec.Struct, rename="camel"):
@@ -95,7 +101,7 @@ class Client:
             path,
             query_params=list((query or {}).items()),
             header_params={
-                "Accept": "application/json, */*",
+                "Accept": _TABLE if shape is _Table else _JSON,
                 "Accept-Encoding": "identity",
                 **(_MERGE if method == "PATCH" else {}),
             },
@@ -130,15 +136,27 @@ class Client:
     ) -> int:
         """Parses only the items wanted by UID and version. Returns the list's resourceVersion."""
         query = {"labelSelector": selector, "limit": str(_PAGE_SIZE)}
-        while True:
-            page = await self.call("GET", path, query=query, shape=_Page)
+        async for page in self._pages(path, query, _Page):
             for item in page["items"]:
                 stamp = msgspec.json.decode(item, type=_Stamped).metadata
                 if is_wanted(stamp.uid, int(stamp.resource_version)):
                     take(msgspec.json.decode(item))
-            if not page["metadata"].get("continue"):
-                return version_of(page)
-            query["continue"] = page["metadata"]["continue"]
+        return version_of(page)
+
+    async def list_names(self, path: str, selector: str) -> tuple[list[str], int]:
+        """With the list's resourceVersion. Whole pods would be a hundred times the size."""
+        query = {"labelSelector": selector, "limit": str(_NAMES_PAGE_SIZE), "includeObject": "None"}
+        names: list[str] = []
+        async for page in self._pages(path, query, _Table):
+            names += (row["cells"][0] for row in page["rows"] or ())
+        return names, version_of(page)
+
+    async def _pages(self, path: str, query: dict[str, str], shape: Any) -> AsyncIterator[Json]:
+        while True:
+            yield (page := await self.call("GET", path, query=query, shape=shape))
+            if not (token := page["metadata"].get("continue")):
+                return
+            query = {**query, "continue": token}
 
 
 def version_of(body: Json) -> int:
