@@ -11,20 +11,18 @@ import itertools
 import json
 import random
 import resource
-import ssl
 import sys
 import time
 from pathlib import Path
 
 import msgspec
+import thin_tls
 import uvloop
 from websockets.client import ClientProtocol
 from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
-from gangkeeper import layout
 from gangkeeper_operator.hub import frames
-from gangkeeper_operator.hub.tls import Stream
 
 RECORDED = Path(__file__).parents[2] / "tests" / "releases" / "0.1.0"
 TRAINING = json.loads((RECORDED / "report-training.json").read_text())
@@ -46,14 +44,13 @@ PERIOD_MILLISECONDS, BEATS_TO_A_PING = 2000, 5
 parse = functools.lru_cache(64)(msgspec.json.decode)
 
 
-class Connection(Stream):
-    def __init__(self, agent, tls):
-        super().__init__(tls, SERVER_NAME)
+class Connection(thin_tls.Client):
+    def __init__(self, agent):
         self.agent, self.unread = agent, b""
         self.is_open, self.is_closed = asyncio.Event(), asyncio.Event()
 
-    def opened(self):
-        self.write(REQUEST[:-2] + f"Authorization: Bearer {self.agent.token}\r\n\r\n".encode())
+    def first_words(self):
+        return REQUEST[:-2] + f"Authorization: Bearer {self.agent.token}\r\n\r\n".encode()
 
     def received(self, data):
         if not self.is_open.is_set():
@@ -95,7 +92,7 @@ class Agent:
                     raise ConnectionRefusedError
                 async with asyncio.timeout(10):
                     transport, connection = await loop.create_connection(
-                        lambda: Connection(self, swarm.tls),
+                        lambda: Connection(self),
                         self.server,
                         8080,
                         local_addr=(address, 0),
@@ -158,10 +155,6 @@ def message(now, launched_at, troubled_at, attempt, seen, evidence, is_busy, tro
 class Swarm:
     def __init__(self):
         self.agents, self.tasks, self.leader = [], [], None
-        # Checking the certificate would cost only this process.
-        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self.tls.check_hostname, self.tls.verify_mode = False, ssl.CERT_NONE
-        self.tls.set_ecdh_curve(layout.TLS_CURVE)
 
     async def start(self, tokens):
         self.agents = [Agent(*each) for each in tokens]

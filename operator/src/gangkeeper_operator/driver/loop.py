@@ -116,19 +116,21 @@ class Driver:
                 channel.has_answered.clear()
 
     async def _rest(self, job: TrainingJob, channel: Channel) -> None:
-        """While a settled gang keeps stepping, a glance at its reports does for a decision."""
+        """Until there is news or a tick, but for when a decision could find nothing."""
         began, heartbeat = clock.now(), job.spec.heartbeat
-        is_settled = (
-            job.status.stage == "Launched" and began - self._committed_at > _SETTLED_SECONDS
-        )
+        is_launched = job.status.stage == "Launched"
+        is_settled = is_launched and began - self._committed_at > _SETTLED_SECONDS
         while True:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), self._tick_seconds)
+                async with asyncio.timeout(self._tick_seconds):
+                    await self._woken.wait()
                 return
             now = clock.now()
-            if not is_settled or now - began > _LONGEST_REST_SECONDS:
-                return
-            if not channel.is_stepping(now, heartbeat.period_seconds):
+            is_reconnecting = is_launched and not channel.is_whole and self._hub.is_crowded()
+            is_idle = is_reconnecting or (
+                is_settled and channel.is_stepping(now, heartbeat.period_seconds)
+            )
+            if not is_idle or now - began > _LONGEST_REST_SECONDS:
                 return
             self._memory = replace(
                 recall(self._memory, now, heartbeat.silence_seconds), last_decision=now

@@ -54,9 +54,12 @@ class Channel:
             self._awaited.remove(pod_uid)
             if not self._awaited:
                 self.has_answered.set()
-        is_whole = len(self.reports) >= len(self._members)
-        if is_whole if last is None else _news(last.report) != _news(report):
+        if self.is_whole if last is None else _news(last.report) != _news(report):
             self._wake()
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.reports) >= len(self._members)
 
     @property
     def is_answering(self) -> bool:
@@ -65,7 +68,7 @@ class Channel:
     def is_stepping(self, now: float, period: float) -> bool:
         """Whether every member has reported within a heartbeat or so, and one of them a step."""
         heard, lately = self.reports.values(), now - 1.5 * period
-        if len(heard) < len(self._members) or any(
+        if not self.is_whole or any(
             each.time - each.report.launcher_age < lately for each in heard
         ):
             return False

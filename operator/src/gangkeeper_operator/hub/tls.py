@@ -11,16 +11,12 @@ _RECORD_BYTES = 16384
 class Stream(asyncio.Protocol, abc.ABC):
     """Subclasses get plain text, a record at a time. Without a context, nothing is encrypted."""
 
-    def __init__(self, context: ssl.SSLContext | None, server_name: str | None = None) -> None:
+    def __init__(self, context: ssl.SSLContext | None) -> None:
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls: ssl.SSLObject | None = None
         if context is not None:
-            is_server = server_name is None
-            self._tls = context.wrap_bio(self._incoming, self._outgoing, is_server, server_name)
+            self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
         self._is_shaking_hands = context is not None
-
-    def opened(self) -> None:
-        """From now on, `write` may be called."""
 
     @abc.abstractmethod
     def received(self, data: bytes) -> None: ...
@@ -35,10 +31,6 @@ class Stream(asyncio.Protocol, abc.ABC):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        if self._tls is None:
-            self.opened()
-        else:
-            self._decrypt(self._tls)
 
     def data_received(self, data: bytes) -> None:
         # In pieces, so that a flood is cut off before much of it has been parsed.
@@ -57,7 +49,6 @@ class Stream(asyncio.Protocol, abc.ABC):
             if self._is_shaking_hands:
                 tls.do_handshake()
                 self._is_shaking_hands = False
-                self.opened()
             while self._incoming.pending and not self.transport.is_closing():
                 if data := tls.read(_RECORD_BYTES):
                     self.received(data)

@@ -5,6 +5,7 @@ TokenReview, that costs no API call and goes on working while the API server is 
 """
 
 import asyncio
+import functools
 
 import jwt
 
@@ -57,7 +58,7 @@ class Tokens:
 
     async def _verify(self, token: str) -> tuple[str, str, str]:
         try:
-            key = await self._key(jwt.get_unverified_header(token).get("kid"))
+            key = await self._key(_key_id(token.partition(".")[0]))
             claims = jwt.decode(
                 token,
                 key,
@@ -91,3 +92,8 @@ class Tokens:
             raise identity.PodGoneError
         if projection.owner_uid(body):
             self._cache.see_pod(body)
+
+
+@functools.lru_cache(8)  # All tokens from one key have the same header.
+def _key_id(header: str) -> str | None:
+    return jwt.get_unverified_header(f"{header}..").get("kid")
