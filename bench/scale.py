@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives import serialization
 from bench import table
 from e2e import harness, jobs, prometheus
 from e2e.harness import network, paths
+from e2e.harness.host import Host
 from e2e.harness.waiting import wait_until
 from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import seconds_of
@@ -80,8 +81,17 @@ def writes(cluster, resources, code="..."):
 
 @contextmanager
 def swarm_on(cluster):
-    cluster.run("ip", "route", "replace", "local", "10.73.0.0/24", "dev", "lo")
-    command = cluster.command(sys.executable, Path(__file__).parent / "programs" / "swarm.py")
+    """On the operators' node, so that the two cores are not spent on the test cluster's network."""
+    node = cluster.nodes[0]
+    placement = {"nodeSelector": {"kubernetes.io/hostname": node}}
+    operator = ("deployment", harness.RELEASE, "-n", harness.OPERATOR_NAMESPACE)
+    cluster.kubectl(
+        "patch", *operator, "-p", json.dumps({"spec": {"template": {"spec": placement}}})
+    )
+    cluster.kubectl("rollout", "status", *operator)
+    cluster.run_on_node(node, "ip", "route", "replace", "local", "10.73.0.0/24", "dev", "lo")
+    program = Path(__file__).parent / "programs" / "swarm.py"
+    command = ["nsenter", f"--target={Host(node).pid}", "--net", sys.executable, program]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as process:
@@ -162,10 +172,10 @@ def fail_over(cluster, tell, hosts):
 
 
 def measure(cluster, sizes):
-    create(cluster, sizes)
-    tokens = sign_tokens(cluster)
-    assert len(tokens) == sum(sizes)
     with swarm_on(cluster) as tell:
+        create(cluster, sizes)
+        tokens = sign_tokens(cluster)
+        assert len(tokens) == sum(sizes)
         tell("follow", jobs.leader(cluster)["status"]["podIP"])
         tell("start", tokens)
         wait_until_all_run(tell, len(tokens))

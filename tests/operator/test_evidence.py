@@ -52,6 +52,8 @@ def test_the_message_names_the_host_the_collective_and_the_place():
         f"host 2 (node node-2) never joined collective {number}; 2 ranks are waiting for it; "
         "it is in dataset.py:88 read_shard"
     )
+    (event,) = (each for each in gang.events if each.reason != "Launched")
+    assert event.message.startswith(f"{incident.message}; restarting the gang")
     files = gang.evidence[incident.evidence]
     assert files["stacks.txt"].startswith("1 rank (2) on hosts 2")
     assert "2 ranks (0-1) on hosts 0-1" in files["stacks.txt"]

@@ -268,7 +268,7 @@ class Gang:
 
     def _act(self, action):
         match action:
-            case Announce():
+            case Announce() if action.only != "log":
                 self.events.append(action)
             case CreatePod() if self.refusal is None:
                 self.hosts.append(Host(self._make_pod(action)))

@@ -5,6 +5,8 @@ every field added later needs a default, because old sidecars meet new operators
 """
 
 import sys
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -22,6 +24,7 @@ Name = Annotated[str, Meta(max_length=128)]
 Line = Annotated[str, Meta(max_length=300)]
 ExitCode = Annotated[int, Meta(ge=0, le=255)]
 Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+_NONE: Mapping[str, int] = MappingProxyType({})  # Shared, or each rank would make two a heartbeat.
 
 
 class Message(msgspec.Struct, rename="camel", frozen=True, gc=False):
@@ -88,8 +91,8 @@ class Rank(Message, frozen=True):
     stop_age: Age | None = None  # It is in state T.
     # The rest comes only from a quiet host. By group: how many collectives it has joined, and
     # which one it waits for. A waiting rank with neither that nor a peer may wait for anybody.
-    groups: Annotated[dict[Name, Count], Meta(max_length=128)] = field(default_factory=dict)
-    awaits: Annotated[dict[Name, Count], Meta(max_length=128)] = field(default_factory=dict)
+    groups: Annotated[Mapping[Name, Count], Meta(max_length=128)] = _NONE
+    awaits: Annotated[Mapping[Name, Count], Meta(max_length=128)] = _NONE
     peer: Count | None = None
 
 

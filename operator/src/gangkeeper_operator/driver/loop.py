@@ -245,8 +245,10 @@ class Driver:
             self.wake()
 
     def _announce(self, job: TrainingJob, event: Announce) -> None:
-        log.info("%s: %s: %s", job.title, event.reason, event.message)
-        self._backend.announce(job, event)
+        if event.only != "event":
+            log.info("%s: %s: %s", job.title, event.reason, event.message)
+        if event.only != "log":
+            self._backend.announce(job, event)
 
     async def _back_off(self, job: TrainingJob, error: Exception, failures: int) -> None:
         if not isinstance(error, BackendError):

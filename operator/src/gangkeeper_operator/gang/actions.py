@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from gangkeeper_operator.api.protocol import Check, Mode
+
+Outlet = Literal["log", "event"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +45,12 @@ class DeleteEvidence:
 
 @dataclass(frozen=True, slots=True)
 class Announce:
-    """An Event, and a line in the operator's log."""
+    """An Event, and a line in the operator's log, unless it is `only` one of them."""
 
     reason: str
     message: str
     warning: bool = False
+    only: Outlet | None = None
 
 
 @dataclass(frozen=True, slots=True)

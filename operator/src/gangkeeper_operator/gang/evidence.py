@@ -42,10 +42,11 @@ def advance(turn: Turn) -> None:
     if turn.status.precompiling:
         _quote_last_line(turn, before, gathered)
     incident = turn.status.incidents[-1]
-    if incident.action != "Report":
-        incidents.announce(turn)
-    elif incident != before:
-        turn.announce("Evidence", incident.message)
+    has_had_its_event = incident.action == "Report"
+    if not has_had_its_event:
+        incidents.announce(turn, only="event")
+    if incident != before:
+        turn.announce("Evidence", incident.message, only=None if has_had_its_event else "log")
     turn.actions.append(
         StoreEvidence(name, dossier.files(incident, groups, gathered, len(turn.hosts)))
     )

@@ -6,7 +6,7 @@ from gangkeeper_operator.api import names
 from gangkeeper_operator.api.base import printable, timestamp
 from gangkeeper_operator.api.status import MAX_INCIDENTS, Action, Incident
 from gangkeeper_operator.gang import policy
-from gangkeeper_operator.gang.actions import DeleteEvidence, MendService
+from gangkeeper_operator.gang.actions import DeleteEvidence, MendService, Outlet
 from gangkeeper_operator.gang.faults import Fault
 from gangkeeper_operator.gang.hosts import Host, latest_step, leading_run
 from gangkeeper_operator.gang.turn import Turn
@@ -16,8 +16,8 @@ def open_incident(turn: Turn, fault: Fault) -> None:
     """Ends the current attempt. The next one's number is recorded before anything is stopped."""
     action, turn.status.fail_reason = policy.judge(turn, fault, turn.status.attempt)
     _add(turn, fault, action)
-    if turn.status.pending_evidence is None:  # Else it is announced with what that shows.
-        announce(turn)
+    # Its one Event waits for what the evidence has to add.
+    announce(turn, only="log" if turn.status.pending_evidence else None)
     turn.status.stage = "Stopping"
     turn.deleted = frozenset()
     turn.actions.append(MendService())
@@ -46,9 +46,8 @@ def reclassify(turn: Turn, fault: Fault) -> None:
         account["message"] = old.message  # With what the evidence has added.
     amend(turn, action=action, **account)
     new = turn.status.incidents[-1]
-    is_different = (new.reason, new.host, new.action) != (old.reason, old.host, old.action)
-    if is_different and not turn.wanted_evidence:
-        announce(turn, "on later evidence, ")
+    if (new.reason, new.host, new.action) != (old.reason, old.host, old.action):
+        announce(turn, "on later evidence, ", only="log" if turn.wanted_evidence else None)
 
 
 def amend(turn: Turn, **fields: Any) -> None:
@@ -124,7 +123,7 @@ def _charge(turn: Turn, action: Action, times: int) -> None:
     turn.status.restarts += times * (action in policy.COUNTED)
 
 
-def announce(turn: Turn, preface: str = "") -> None:
+def announce(turn: Turn, preface: str = "", only: Outlet | None = None) -> None:
     status = turn.status
     incident = status.incidents[-1]
     consequence = f"restarting the gang as attempt {status.attempt} "
@@ -137,7 +136,9 @@ def announce(turn: Turn, preface: str = "") -> None:
         consequence += f"(restart {policy.restarts_in_window(turn) + 1} of {budget})"
     else:
         consequence += "(not counted)"
-    turn.announce(incident.reason, f"{preface}{incident.message}; {consequence}", warning=True)
+    turn.announce(
+        incident.reason, f"{preface}{incident.message}; {consequence}", warning=True, only=only
+    )
 
 
 def count(turn: Turn) -> None:

@@ -10,7 +10,7 @@ from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.protocol import Check
 from gangkeeper_operator.api.status import MAX_AVOIDED_NODES, Condition
 from gangkeeper_operator.gang import activity
-from gangkeeper_operator.gang.actions import Action, Announce, DeletePod
+from gangkeeper_operator.gang.actions import Action, Announce, DeletePod, Outlet
 from gangkeeper_operator.gang.hosts import Host, measured_age, parse_ranges
 from gangkeeper_operator.gang.memory import Memory
 from gangkeeper_operator.gang.observations import Observations, Pod
@@ -104,8 +104,10 @@ class Turn:
         """Asks for faster heartbeats just before a limit, so that it is not overshot by one."""
         self.is_hurried |= 0 < seconds < 2 * self.spec.heartbeat.period_seconds
 
-    def announce(self, reason: str, message: str, *, warning: bool = False) -> None:
-        self.actions.append(Announce(reason, printable(message, 1000), warning))
+    def announce(
+        self, reason: str, message: str, *, warning: bool = False, only: Outlet | None = None
+    ) -> None:
+        self.actions.append(Announce(reason, printable(message, 1000), warning, only))
 
     def set_condition(self, kind: str, holds: bool | None, reason: str, message: str) -> None:
         value: Literal["True", "False", "Unknown"] = (
@@ -174,7 +176,7 @@ class Turn:
             run = None
         as_of = heard.time - heard.report.launcher_age
         worked_at = as_of
-        if run is not None:
+        if run is not None and self.status.stage == "Launched":
             key, measured_at = (pod.uid, attempt), as_of - measured_age(run)
             last, stall_seconds = self._memory.activity.get(key), self.limits.stall_seconds
             self._activity[key] = activity.update(last, run.usage, measured_at, stall_seconds)

@@ -15,6 +15,7 @@ _REFUSED_SECONDS = 1  # One that was refused goes on counting, which bounds thei
 _HANDSHAKES_AT_ONCE, _PLACE_SECONDS = 256, 0.5
 # A sidecar gives up after 10 s. In a storm, all handshakes would be with those that have.
 _MAX_QUEUED_SECONDS, _BACKLOG = 7, 4096
+_CROWDED_SECONDS = 2
 _TCP_INFO = struct.Struct("B51xI")  # Its state, and the milliseconds since data last came.
 _ESTABLISHED = 1
 
@@ -27,6 +28,7 @@ class Gate:
         self._tasks: set[asyncio.Task[None]] = set()
         self._places: dict[object, asyncio.TimerHandle] = {}  # By task.
         self._is_open = self._is_accepting = False
+        self._crowded_until = 0.0
 
     def open(self, host: str | None, port: int) -> int:
         both = host is None and socket.has_dualstack_ipv6()
@@ -47,9 +49,11 @@ class Gate:
             task.cancel()
 
     def is_crowded(self) -> bool:
-        return len(self._places) > _HANDSHAKES_AT_ONCE / 4
+        return self._loop.time() < self._crowded_until
 
     def _adjust(self) -> None:
+        if len(self._places) > _HANDSHAKES_AT_ONCE / 4:  # It empties in waves.
+            self._crowded_until = self._loop.time() + _CROWDED_SECONDS
         has_room = self._is_open and len(self._places) < _HANDSHAKES_AT_ONCE
         if has_room and not self._is_accepting:
             self._loop.add_reader(self._listener.fileno(), self._accept)
