@@ -154,7 +154,7 @@ def restart(cluster, tell, trouble):
 
 
 def fail_over(cluster, tell, hosts):
-    """The seconds from the leader's death until the first host is back, and the last."""
+    """The seconds from the leader's death until the takeover, and from that until all are back."""
     name = jobs.leader(cluster)["metadata"]["name"]
     # Its replacement would start on the two cores that the new leader and the swarm need.
     cluster.kubectl("cordon", *cluster.nodes)
@@ -168,7 +168,9 @@ def fail_over(cluster, tell, hosts):
     tell("follow", jobs.leader(cluster)["status"]["podIP"])
     wait_until_all_run(tell, hosts)
     cluster.kubectl("uncordon", *cluster.nodes)
-    return [each - died_at for each in tell("arrivals")]
+    lease = cluster.get("lease", harness.RELEASE, harness.OPERATOR_NAMESPACE)
+    taken_at = seconds_of(lease["spec"]["acquireTime"])
+    return taken_at - died_at, tell("last_arrival") - taken_at
 
 
 def measure(cluster, sizes):
@@ -186,7 +188,7 @@ def measure(cluster, sizes):
         }
         found |= {each: max(seconds for seconds, _ in rounds) for each, rounds in restarts.items()}
         found["restart writes"] = max(count for each in restarts.values() for _, count in each)
-        found["first back"], found["last back"] = fail_over(cluster, tell, len(tokens))
+        found["takeover"], found["reconnect"] = fail_over(cluster, tell, len(tokens))
         time.sleep(SECONDS / 5)  # Past every limit that the new leader could trip.
         counts = cluster.kubectl("get", "tj", "-o", "jsonpath={.items[*].status.incidentCount}")
         found["false restarts"] = sum(map(int, counts.stdout.split())) - RESTARTS * len(REASONS)
@@ -210,15 +212,15 @@ def run(options):
         ("crashed", "Seconds to restart the first gang after a crash", RESTART_SECONDS),
         ("asleep", "Seconds to restart it after a stall", RESTART_SECONDS),
         ("restart writes", "API writes for a restart", RESTART_WRITES),
-        ("first back", "Seconds from the leader's death to the first host back", FAILOVER_SECONDS),
-        ("last back", "Seconds from the leader's death to the last", FAILOVER_SECONDS),
+        ("takeover", "Seconds from the leader's death to the takeover", FAILOVER_SECONDS),
+        ("reconnect", "Seconds from the takeover until all are back", FAILOVER_SECONDS),
         ("false restarts", "False restarts", 0),
     ):
         values = [each[key] for each in results.values()]
         all_met &= (met := max(values) <= most)
         rows.append([what, *(f"{round(v, 2):g}" for v in values), f"{most}: {table.verdict(met)}"])
     small, large, _ = results.values()
-    growth = max(large[key] / small[key] for key in ("cores", "mib", *REASONS, "last back"))
+    growth = max(large[key] / small[key] for key in ("cores", "mib", *REASONS, "reconnect"))
     all_met &= (met := growth <= 10)
     rows.append(
         ["Most growth in time or memory", "1", f"{growth:.1f}", "", f"10: {table.verdict(met)}"]

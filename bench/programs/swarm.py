@@ -7,6 +7,7 @@ It shares the machine with the operator, so what all hosts send alike is made on
 import asyncio
 import functools
 import gc
+import heapq
 import itertools
 import json
 import random
@@ -39,9 +40,10 @@ SERVER_NAME = "gangkeeper.gangkeeper-system.svc"
 REQUEST = ClientProtocol(parse_uri(f"wss://{SERVER_NAME}:8080/agent")).connect().serialize()
 PING = Frame(Opcode.PING, b"ping").serialize(mask=True)
 ADDRESSES = 250
-PERIOD_MILLISECONDS, BEATS_TO_A_PING = 2000, 5
+PERIOD, BEATS_TO_A_PING = 2, 5
 
 parse = functools.lru_cache(64)(msgspec.json.decode)
+heartbeats, serials = [], itertools.count()  # A heap of times, each with a serial and an agent.
 
 
 class Connection(thin_tls.Client):
@@ -81,6 +83,7 @@ class Agent:
         self.connection = self.server = self.attempt = self.desired = self.trouble = None
         self.is_busy, self.launched_at, self.troubled_at = False, 0.0, 0.0
         self.beats = random.randrange(BEATS_TO_A_PING)
+        self.beat_at(time.monotonic() + random.uniform(0, PERIOD))
 
     async def run(self, swarm, address):
         """It retries as a real sidecar does."""
@@ -106,7 +109,12 @@ class Agent:
             await asyncio.sleep(delay * random.uniform(0.5, 1))
             delay = min(2 * delay, 2)
 
+    def beat_at(self, due):
+        self.due = due
+        heapq.heappush(heartbeats, (due, next(serials), self))
+
     def beat(self):
+        self.beat_at(max(self.due + PERIOD, time.monotonic()))
         if self.connection:
             self.report()
             self.beats += 1
@@ -123,6 +131,10 @@ class Agent:
         self.is_busy = is_told_to_run and self.trouble != "crashed"
         if before is None or any(before[k] != desired[k] for k in ("attempt", "mode", "evidence")):
             self.report()
+            # As in a launcher, news counts as a heartbeat. Until a restart they stay spread
+            # over the period, which costs the operator most.
+            if before and desired["attempt"]:
+                self.beat_at(time.monotonic() + PERIOD)
 
     def report(self):
         times = int(time.time()), int(self.launched_at), int(self.troubled_at)
@@ -164,14 +176,13 @@ class Swarm:
             self.tasks.append(asyncio.create_task(agent.run(self, address)))
 
     async def _keep_beating(self):
-        """Each host has its own millisecond of the period."""
-        shuffled, began = random.sample(self.agents, len(self.agents)), time.monotonic()
-        slots = [shuffled[each::PERIOD_MILLISECONDS] for each in range(PERIOD_MILLISECONDS)]
-        for millisecond, slot in enumerate(itertools.cycle(slots)):
-            if (early := began + millisecond / 1000 - time.monotonic()) > 0:
-                await asyncio.sleep(max(early, 0.001))
-            for agent in slot:
-                agent.beat()
+        while True:
+            await asyncio.sleep(0.001)
+            now = time.monotonic()
+            while heartbeats[0][0] <= now:
+                due, _, agent = heapq.heappop(heartbeats)
+                if due == agent.due:
+                    agent.beat()
 
     async def follow(self, leader):
         """What the Service does for real sidecars."""
@@ -183,9 +194,8 @@ class Swarm:
             bool(a.connection and a.server == self.leader and a.is_busy) for a in self.agents
         )
 
-    async def arrivals(self):
-        times = [each.connected_at for each in self.agents]
-        return min(times), max(times)
+    async def last_arrival(self):
+        return max(each.connected_at for each in self.agents)
 
     async def fault(self, job, trouble):
         """One host has "crashed" or is "asleep". Returns when the last is told to run again."""

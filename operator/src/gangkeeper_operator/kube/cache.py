@@ -31,7 +31,9 @@ class Cache:
         self.namespaces = namespaces  # None of them means all.
         self.on_change: Callable[[str], None] = lambda _: None
         self._client = client
-        self.jobs: Store[TrainingJob | None] = Store(lambda uid: self.on_change(uid))
+        self.jobs: Store[TrainingJob | None] = Store(
+            lambda uid: self.on_change(uid), _what_is_asked
+        )
         self.pods: Store[KnownPod] = Store(lambda uid: self.on_change(uid))
         self.nodes = Nodes()
         # Pods that are ending or have ended, and that Kueue has yet to let go of. By UID.
@@ -102,6 +104,11 @@ class Cache:
             await self._client.list_each(
                 path, selector, lambda uid, version: not self.pods.has(uid, version), self.see_pod
             )
+
+
+def _what_is_asked(job: TrainingJob | None) -> object:
+    """Not its status, or each write of ours would be followed by another decision."""
+    return job and (job.metadata.generation, job.metadata.annotations, job.metadata.labels)
 
 
 def _noting(uids: set[str], is_known: Callable[[str, int], bool]) -> Callable[[str, int], bool]:

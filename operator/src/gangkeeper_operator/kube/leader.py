@@ -127,6 +127,9 @@ class Elector:
     async def _write(self, holder: str) -> None:
         now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = {"holderIdentity": holder, "leaseDurationSeconds": _LEASE_SECONDS, "renewTime": now}
+        old = self._lease["spec"] if self._lease else {}
+        is_renewal = old.get("holderIdentity") == holder
+        spec["acquireTime"] = old.get("acquireTime", now) if is_renewal else now
         metadata = self._lease["metadata"] if self._lease else {}
         body = {"metadata": metadata or {"name": self._own.name}, "spec": spec}
         method, path = (

@@ -21,8 +21,11 @@ class _Entry(Generic[T]):
 class Store(Generic[T]):
     """Objects by UID, each filed under the UID of its job."""
 
-    def __init__(self, on_change: Callable[[str], None]) -> None:
-        self._on_change = on_change
+    def __init__(
+        self, on_change: Callable[[str], None], gist: Callable[[T], object] = lambda value: value
+    ) -> None:
+        """Only a difference in an object's `gist` counts as a change."""
+        self._on_change, self._gist = on_change, gist
         self._by_job: dict[str, dict[str, _Entry[T]]] = {}
         self._job_of: dict[str, str] = {}
         self._deleted: OrderedDict[str, None] = OrderedDict()
@@ -35,7 +38,7 @@ class Store(Generic[T]):
         old = entries.get(uid)
         if old is None or version > old.version:
             entries[uid] = _Entry(version, value)
-            if old is None or old.value != value:
+            if old is None or self._gist(old.value) != self._gist(value):
                 self._on_change(job_uid)
 
     def delete(self, uid: str) -> None:
