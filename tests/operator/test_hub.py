@@ -210,6 +210,16 @@ def test_only_a_gang_that_is_heard_and_steps_is_spared_a_decision(heard_at, step
     assert channel.is_stepping(10, period=2) == is_stepping
 
 
+def test_a_gang_has_answered_once_every_member_has_stopped():
+    channel = Channel(lambda: None)
+    channel.hear("a", Report(launcher=Launcher(seen=4, busy=False)), 0)
+    channel.publish(Desired(attempt=4, mode="Wait", grace_seconds=1), frozenset("ab"))
+    for seen, busy in ((3, False), (4, True), (4, False)):
+        assert (channel.is_answering, channel.has_answered.is_set()) == (True, False)
+        channel.hear("b", Report(launcher=Launcher(seen=seen, busy=busy)), 0)
+    assert (channel.is_answering, channel.has_answered.is_set()) == (False, True)
+
+
 async def test_a_message_may_come_in_pieces(hub):
     heard = asyncio.Event()
     channel = hub.open_channel("job", heard.set)

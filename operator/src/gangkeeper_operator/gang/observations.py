@@ -61,7 +61,7 @@ class Pod:
         return self.is_over and not self.counted_by_queue
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # Not frozen, which would be several times as slow to make.
 class Heard:
     report: Report
     time: float

@@ -160,7 +160,7 @@ class Turn:
     def _host(self, index: int, pod: Pod | None, attempt: int) -> Host:
         if pod is None:
             return Host(index)
-        limit = self.spec.heartbeat.silence_seconds
+        limit = self._memory.silence_seconds
         # A sidecar that the kubelet is restarting is quiet for a reason, on a live host.
         running_for = self.held_for(("sidecar", pod.uid)) if pod.sidecar_running else 0
         heard = self.seen.reports.get(pod.uid)

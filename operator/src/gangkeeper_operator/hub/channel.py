@@ -25,6 +25,7 @@ class Channel:
         self.reports: dict[str, Heard] = {}
         self.allowances: defaultdict[str, Allowance] = defaultdict(Allowance)
         self._wake = wake
+        self._news: dict[str, object] = {}
         self._desired: Desired | None = None
         self._text: bytes | None = None
         self._awaited: set[str] = set()
@@ -48,14 +49,16 @@ class Channel:
     def hear(self, pod_uid: str, report: Report, now: float) -> None:
         if pod_uid in self._former_members:
             return
-        last = self.reports.get(pod_uid)
         self.reports[pod_uid] = Heard(report, now)
-        if pod_uid in self._awaited and _obeys(report, self._desired):
+        last, news = self._news.get(pod_uid), _news(report)
+        if self._awaited and pod_uid in self._awaited and _obeys(report, self._desired):
             self._awaited.remove(pod_uid)
             if not self._awaited:
                 self.has_answered.set()
-        if self.is_whole if last is None else _news(last.report) != _news(report):
-            self._wake()
+        if news != last:
+            self._news[pod_uid] = news
+            if last is not None or self.is_whole:
+                self._wake()
 
     @property
     def is_whole(self) -> bool:
@@ -81,8 +84,8 @@ class Channel:
             return
         for pod_uid in self._members - members:
             self._former_members.add(pod_uid)
-            self.reports.pop(pod_uid, None)
-            self.allowances.pop(pod_uid, None)
+            for known in (self.reports, self.allowances, self._news):
+                known.pop(pod_uid, None)
         self._former_members -= members
         self._desired, self._text, self._members = desired, text, members
         self._awaited = set(members if desired.mode in ("Hold", "Wait") else ())
@@ -118,17 +121,11 @@ def _obeys(report: Report, desired: Desired | None) -> bool:
 def _news(report: Report) -> object:
     """What is worth a decision at once. Deciding per heartbeat would be quadratic in hosts."""
     launcher = report.launcher
-    run = launcher.run if launcher else None
-    return (
-        report.no_python,
-        launcher and (launcher.seen, launcher.busy, launcher.terminating, launcher.parked),
-        run
-        and (
-            run.attempt,
-            run.precompile,
-            run.exit_code,
-            run.step_age is None,
-            run.evidence is None,
-        ),
-        run and run.failure and (run.failure.exit_code, run.failure.decisive),
-    )
+    if launcher is None:
+        return (report.no_python,)
+    state = (launcher.seen, launcher.busy, launcher.terminating, launcher.parked)
+    if (run := launcher.run) is None:
+        return state
+    failure = run.failure and (run.failure.exit_code, run.failure.decisive)
+    awaited = (run.step_age is None, run.evidence is None)
+    return (*state, run.attempt, run.precompile, run.exit_code, *awaited, failure)

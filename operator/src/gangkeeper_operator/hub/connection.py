@@ -16,7 +16,8 @@ from gangkeeper_operator.hub.tls import Stream
 
 _MAX_STRANGER_BYTES = 32 << 10
 _MAX_UNSENT_BYTES = 256 << 10  # To a host that reads nothing. It is told anew when it reconnects.
-_MAX_FRAME_BYTES = protocol.MAX_MESSAGE_BYTES + (64 << 10)  # With what TLS adds.
+_LIMIT = protocol.MAX_MESSAGE_BYTES
+_MAX_FRAME_BYTES = _LIMIT + (64 << 10)  # With what TLS adds.
 _LINGER_SECONDS = 1
 _WHOLE_TEXT = frames.TEXT | frames.FINAL
 
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 class Connection(Stream):
     def __init__(self, tls: ssl.SSLContext | None, clock: Callable[[], float]) -> None:
-        super().__init__(tls)
+        super().__init__(tls, _MAX_STRANGER_BYTES)
         self._clock = clock
         self._request: asyncio.Future[Request | None] | None = asyncio.Future()
         self._is_upgraded = False
@@ -34,7 +35,6 @@ class Connection(Stream):
         self._told: bytes | None = None
         self._unread: bytearray | None = None  # The start of a request or of a frame.
         self._partial: bytes | None = None  # Of a text in several frames.
-        self._unexplained_bytes = 0  # Read since the last whole frame.
 
     async def request(self) -> Request | None:
         """None if the other side goes away first."""
@@ -57,6 +57,7 @@ class Connection(Stream):
 
     def join(self, channel: Channel, pod_uid: str) -> None:
         self._channel, self._pod_uid = channel, pod_uid
+        self.most_unexplained_bytes = _MAX_FRAME_BYTES
         self._budget = channel.allowances[pod_uid]
         channel.attach(pod_uid, self)
 
@@ -77,13 +78,6 @@ class Connection(Stream):
     def abort(self) -> None:
         self.transport.abort()
 
-    def data_received(self, data: bytes) -> None:
-        self._unexplained_bytes += len(data)
-        super().data_received(data)
-        limit = _MAX_STRANGER_BYTES if self._channel is None else _MAX_FRAME_BYTES
-        if self._unexplained_bytes > limit:
-            self.transport.abort()
-
     def received(self, data: bytes) -> None:
         if self._unread is not None:
             self._unread += data
@@ -92,7 +86,7 @@ class Connection(Stream):
             start = self._read_request(pending)
         else:
             try:
-                while frame := frames.read(pending, start, protocol.MAX_MESSAGE_BYTES):
+                while start < len(pending) and (frame := frames.read(pending, start, _LIMIT)):
                     head, payload, start = frame
                     self._take(head, payload, self._channel)
             except frames.FrameError as error:
@@ -119,8 +113,8 @@ class Connection(Stream):
         return len(data)
 
     def _take(self, head: int, payload: bytes, channel: Channel) -> None:
-        cost = max(self._unexplained_bytes, len(payload), allowance.MESSAGE_COST)
-        now, self._unexplained_bytes = self._clock(), 0
+        cost = max(self.unexplained_bytes, len(payload), allowance.MESSAGE_COST)
+        now, self.unexplained_bytes = self._clock(), 0
         if not self._budget.spend(cost, now):
             log.warning("pod %s has sent too much, and is cut off for a while", self._pod_uid)
             raise frames.FrameError(CloseCode.POLICY_VIOLATION)
@@ -145,7 +139,7 @@ class Connection(Stream):
             self._partial = payload
         elif head & ~frames.FINAL == frames.MORE and self._partial is not None:
             text = self._partial + payload
-            if len(text) > protocol.MAX_MESSAGE_BYTES:
+            if len(text) > _LIMIT:
                 raise frames.FrameError(CloseCode.MESSAGE_TOO_BIG)
             self._partial = None if head & frames.FINAL else text
             return text if head & frames.FINAL else None

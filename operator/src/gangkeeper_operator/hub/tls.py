@@ -11,7 +11,9 @@ _RECORD_BYTES = 16384
 class Stream(asyncio.Protocol, abc.ABC):
     """Subclasses get plain text, a record at a time. Without a context, nothing is encrypted."""
 
-    def __init__(self, context: ssl.SSLContext | None) -> None:
+    def __init__(self, context: ssl.SSLContext | None, most_unexplained_bytes: int) -> None:
+        # Read since a subclass last made sense of it all, and set this to 0.
+        self.unexplained_bytes, self.most_unexplained_bytes = 0, most_unexplained_bytes
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls: ssl.SSLObject | None = None
         if context is not None:
@@ -33,16 +35,20 @@ class Stream(asyncio.Protocol, abc.ABC):
         self.transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        # In pieces, so that a flood is cut off before much of it has been parsed.
-        for start in range(0, len(data), _RECORD_BYTES):
-            piece = data[start : start + _RECORD_BYTES]
-            if self.transport.is_closing():
-                return
-            if self._tls is None:
-                self.received(piece)
-            else:
-                self._incoming.write(piece)
-                self._decrypt(self._tls)
+        if len(data) > _RECORD_BYTES:
+            # In pieces, so that a flood is cut off before much of it has been parsed.
+            for start in range(0, len(data), _RECORD_BYTES):
+                if not self.transport.is_closing():
+                    self.data_received(data[start : start + _RECORD_BYTES])
+            return
+        self.unexplained_bytes += len(data)
+        if self._tls is None:
+            self.received(data)
+        else:
+            self._incoming.write(data)
+            self._decrypt(self._tls)
+        if self.unexplained_bytes > self.most_unexplained_bytes:
+            self.transport.abort()
 
     def _decrypt(self, tls: ssl.SSLObject) -> None:
         try:

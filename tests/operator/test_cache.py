@@ -1,0 +1,68 @@
+"""What a new leader reads before it decides, and what wakes a job's driver."""
+
+import pytest
+
+from gangkeeper_operator.api import names
+from gangkeeper_operator.api.job import TrainingJob
+from gangkeeper_operator.kube.cache import Cache
+from gangkeeper_operator.pods import pod, sidecar
+from tests.support.manifests import manifest
+
+SETTINGS = sidecar.Settings(
+    image="image", pull_policy="Never", operator_url="wss://o", resources={}
+)
+
+
+def job_body(name, version=1, **metadata):
+    body = manifest(name)
+    stamp = {"namespace": "ns", "uid": f"uid-{name}", "resourceVersion": str(version)}
+    return {**body, "metadata": {**body["metadata"], **stamp, "generation": 1, **metadata}}
+
+
+def pod_body(job, host):
+    body = pod.build(TrainingJob.from_stored(job_body(job)), host, SETTINGS, suffix="x", wrap=True)
+    name = body["metadata"]["name"]
+    body["metadata"] |= {"uid": name, "resourceVersion": "2", "creationTimestamp": str(host)}
+    return body
+
+
+class Api:
+    def __init__(self, jobs, pods):
+        self.jobs, self.pods, self.selectors = jobs, pods, []
+
+    async def list_names(self, path, selector):
+        return [each["metadata"]["name"] for each in self.pods], 9
+
+    async def list_each(self, path, selector, is_wanted, take):
+        self.selectors += [selector] if path.endswith("pods") else []
+        for each in self.pods if path.endswith("pods") else self.jobs:
+            if is_wanted(each["metadata"]["uid"], int(each["metadata"]["resourceVersion"])):
+                take(each)
+        return 9
+
+
+@pytest.mark.parametrize(
+    ("watched_hosts", "selectors"),
+    [([0, 1], []), ([0, 1, 2], []), ([0], [f"{names.JOB_LABEL} in (my-job)"])],
+    ids=["in step", "a deletion missed", "a creation missed"],
+)
+async def test_whole_pods_are_listed_only_where_the_watch_is_behind(watched_hosts, selectors):
+    pods = [pod_body("my-job", 0), pod_body("my-job", 1), pod_body("other", 0)]
+    api = Api([job_body("my-job"), job_body("other")], pods)
+    cache = Cache(api, [])
+    for body in (pods[2], *(pod_body("my-job", host) for host in watched_hosts)):
+        cache.see_pod(body)
+    await cache.relist()
+    assert [each.host for each in cache.pods_of(cache.jobs.get("uid-my-job"))] == [0, 1]
+    assert api.selectors == selectors
+
+
+def test_a_driver_is_woken_by_an_edit_but_not_by_its_own_write():
+    cache, woken = Cache(None, []), []
+    cache.see_job(job_body("job"))
+    cache.on_change = woken.append
+    cache.see_job({**job_body("job", 2), "status": {"step": 5}})
+    assert (woken, cache.jobs.get("uid-job").status.step) == ([], 5)
+    cache.see_job(job_body("job", 3, generation=2))
+    cache.see_job(job_body("job", 4, generation=2, annotations={names.RESTART_ANNOTATION: "1"}))
+    assert woken == ["uid-job"] * 2
