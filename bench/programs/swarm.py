@@ -5,6 +5,7 @@ It shares the machine with the operator, so what all hosts send alike is made on
 """
 
 import asyncio
+import collections
 import functools
 import gc
 import heapq
@@ -43,15 +44,17 @@ ADDRESSES = 250
 PERIOD, BEATS_TO_A_PING = 2, 5
 
 parse = functools.lru_cache(64)(msgspec.json.decode)
+counts = collections.Counter()
 heartbeats, serials = [], itertools.count()  # A heap of times, each with a serial and an agent.
 
 
 class Connection(thin_tls.Client):
     def __init__(self, agent):
-        self.agent, self.unread = agent, b""
+        self.agent, self.unread, self.told_at = agent, b"", None
         self.is_open, self.is_closed = asyncio.Event(), asyncio.Event()
 
     def first_words(self):
+        counts["handshakes"] += 1
         return REQUEST[:-2] + f"Authorization: Bearer {self.agent.token}\r\n\r\n".encode()
 
     def received(self, data):
@@ -61,6 +64,9 @@ class Connection(thin_tls.Client):
                 self.transport.abort()
                 return
             self.is_open.set()
+            self.agent.connection = self
+            counts["connections"] += 1
+            self.agent.report()
         data = self.unread + data
         while len(data) >= 2:
             start = {126: 4, 127: 10}.get(data[1], 2)
@@ -68,7 +74,8 @@ class Connection(thin_tls.Client):
             if len(data) < end:
                 break
             if data[0] == frames.TEXT | frames.FINAL:
-                self.agent.obey(self, parse(data[start:end]))
+                self.told_at = self.told_at or time.time()
+                self.agent.obey(parse(data[start:end]))
             data = data[end:]
         self.unread = data
 
@@ -80,7 +87,8 @@ class Connection(thin_tls.Client):
 class Agent:
     def __init__(self, job, token):
         self.job, self.token = job, token
-        self.connection = self.server = self.attempt = self.desired = self.trouble = None
+        self.connection = self.server = self.attempt = self.trouble = None
+        self.desired = {"attempt": -1, "mode": "Wait", "evidence": None}
         self.is_busy, self.launched_at, self.troubled_at = False, 0.0, 0.0
         self.beats = random.randrange(BEATS_TO_A_PING)
         self.beat_at(time.monotonic() + random.uniform(0, PERIOD))
@@ -121,22 +129,21 @@ class Agent:
             if self.beats % BEATS_TO_A_PING == 0:
                 self.connection.write(PING)
 
-    def obey(self, connection, desired):
+    def obey(self, desired):
         before, self.desired = self.desired, desired
-        if self.connection is not connection:
-            self.connection, self.connected_at, before = connection, time.time(), None
         if desired["mode"] == "Run" and desired["attempt"] != self.attempt:
             self.attempt, self.launched_at, self.trouble = desired["attempt"], time.time(), None
         is_told_to_run = self.attempt is not None and desired["mode"] in ("Run", "Hold")
         self.is_busy = is_told_to_run and self.trouble != "crashed"
-        if before is None or any(before[k] != desired[k] for k in ("attempt", "mode", "evidence")):
+        if any(before[k] != desired[k] for k in ("attempt", "mode", "evidence")):
             self.report()
             # As in a launcher, news counts as a heartbeat. Until a restart they stay spread
             # over the period, which costs the operator most.
-            if before and desired["attempt"]:
+            if desired["attempt"]:
                 self.beat_at(time.monotonic() + PERIOD)
 
     def report(self):
+        counts["reports"] += 1
         times = int(time.time()), int(self.launched_at), int(self.troubled_at)
         wanted = self.desired["attempt"], self.desired["evidence"]
         self.connection.write(message(*times, self.attempt, *wanted, self.is_busy, self.trouble))
@@ -190,12 +197,14 @@ class Swarm:
 
     async def count(self):
         """Those that run, and that the leader has spoken to."""
-        return sum(
-            bool(a.connection and a.server == self.leader and a.is_busy) for a in self.agents
-        )
+        connected = (a for a in self.agents if a.connection and a.server == self.leader)
+        return sum(bool(each.connection.told_at and each.is_busy) for each in connected)
+
+    async def totals(self):
+        return counts
 
     async def last_arrival(self):
-        return max(each.connected_at for each in self.agents)
+        return max(each.connection.told_at for each in self.agents)
 
     async def fault(self, job, trouble):
         """One host has "crashed" or is "asleep". Returns when the last is told to run again."""

@@ -142,3 +142,11 @@ def test_a_grace_period_can_be_lengthened_while_it_runs(launch):
     host.desire(1, "Wait", grace=60)
     host.idle_report(1)
     assert b"saved" in host.output()
+
+
+def test_a_request_for_evidence_is_answered_with_one_report(launch):
+    host = launch("sleep", "600")
+    host.desire(0, periodSeconds=600)
+    host.run_report(bool)
+    host.desire(1, "Hold", evidence="incident", periodSeconds=600)
+    assert host.report(lambda report: report["seen"] == 1)["run"]["evidence"]["name"] == "incident"

@@ -5,6 +5,7 @@ import pytest
 from gangkeeper_operator.api import names
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.kube.cache import Cache
+from gangkeeper_operator.kube.client import Row
 from gangkeeper_operator.pods import pod, sidecar
 from tests.support.manifests import manifest
 
@@ -30,8 +31,14 @@ class Api:
     def __init__(self, jobs, pods):
         self.jobs, self.pods, self.selectors = jobs, pods, []
 
-    async def list_names(self, path, selector):
-        return [each["metadata"]["name"] for each in self.pods], 9
+    async def list_rows(self, path, selector=""):
+        if path.endswith("nodes"):
+            return [Row("kept", "Ready")], 9
+        metadata = (each["metadata"] for each in self.pods)
+        return [
+            Row(m["name"], "Terminating" if "deletionTimestamp" in m else "Running")
+            for m in metadata
+        ], 9
 
     async def list_each(self, path, selector, is_wanted, take):
         self.selectors += [selector] if path.endswith("pods") else []
@@ -55,6 +62,17 @@ async def test_whole_pods_are_listed_only_where_the_watch_is_behind(watched_host
     await cache.relist()
     assert [each.host for each in cache.pods_of(cache.jobs.get("uid-my-job"))] == [0, 1]
     assert api.selectors == selectors
+
+
+async def test_a_missed_eviction_of_a_pod_and_deletion_of_a_node_are_caught_up_with():
+    api = Api([job_body("job")], [pod_body("job", 0)])
+    cache = Cache(api, [])
+    cache.see_pod(pod_body("job", 0))
+    for name in ("kept", "gone"):
+        cache.nodes.see({"metadata": {"name": name}}, deleted=False)
+    api.pods[0]["metadata"] |= {"deletionTimestamp": "now", "resourceVersion": "3"}
+    await cache.relist()
+    assert (cache.pods.get("job-0-x").pod.deleting, cache.nodes.names()) == (True, {"kept"})
 
 
 def test_a_driver_is_woken_by_an_edit_but_not_by_its_own_write():

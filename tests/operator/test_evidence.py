@@ -68,6 +68,16 @@ def test_nothing_is_stopped_before_the_stacks_are_in_or_the_deadline_has_passed(
     assert "Nothing came from hosts 2." in gang.evidence["llama-incident-0"]["logs.txt"]
 
 
+def test_an_incident_has_its_event_though_the_job_ends_before_its_evidence_is_in():
+    gang = Gang.running()
+    gang[0].exit(1, gang.now)
+    gang[2].reachable = False
+    gang.seconds_until(lambda: gang.incidents)
+    gang.edit(activeDeadlineSeconds=1)
+    gang.run(10)
+    assert (gang.status.state, len(gang.announced("TrainerFailed"))) == ("Failed", 1)
+
+
 def test_evidence_is_pruned_with_its_incidents():
     gang = Gang.running(restart={"maxRestarts": 99, "replaceHostAfter": 99})
     for attempt in range(1, 24):

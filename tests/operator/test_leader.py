@@ -48,13 +48,16 @@ async def test_the_lease_is_not_renewed_for_a_main_loop_that_is_stuck(leading):
     await asyncio.wait_for(keeping, 10)
 
 
-async def test_an_outage_is_told_of_but_a_blip_is_not(leading):
+@pytest.mark.parametrize("failing", [("GET", "PUT"), ("PUT",)])
+async def test_an_outage_is_told_of_but_a_blip_is_not(leading, failing):
     api, elector = leading
     began, told_after = api.now, []
 
-    async def refuse(*_, **__):
-        api.now += 1
-        raise ApiError(None, "connection refused")
+    async def refuse(method, *_, **__):
+        if method in failing:
+            api.now += 1
+            raise ApiError(500, "etcd is full")
+        return {"metadata": {"resourceVersion": "1"}, "spec": {}}
 
     api.call_once, elector.on_outage = refuse, lambda: told_after.append(api.now - began)
     tasks = [asyncio.create_task(each) for each in (elector.pulse(), elector.win())]

@@ -31,16 +31,17 @@ def cluster(monkeypatch):
     ("names", "down", "is_believed"),
     [("abc", "ab", True), ("abcdef", "abc", True), ("abcde", "abc", False), ("abc", "abc", False)],
 )
-def test_nodes_are_not_down_when_most_are_said_to_be(cluster, names, down, is_believed):
+def test_when_most_nodes_are_down_that_is_believed_only_in_time(cluster, names, down, is_believed):
     cluster.mark(names, "True")
-    cluster.mark(down, "Unknown")
-    cluster.now += 3600
-    assert cluster.is_down("a") == is_believed
+    for _ in range(3):
+        cluster.mark(down, "Unknown")
+        assert cluster.is_down("a") == is_believed
+        cluster.now += DOUBT_SECONDS / 3
+    assert cluster.is_down("a")
 
 
 def test_the_last_nodes_to_come_back_from_that_are_given_time(cluster):
     cluster.mark("abc", "Unknown")
-    cluster.now += 3600
     cluster.mark("bc", "True")
     cluster.now += DOUBT_SECONDS - 1
     assert not cluster.is_down("a")

@@ -22,6 +22,10 @@ READERS = {
 FILES = sorted((Path(__file__).parents[1] / "releases").glob("*/*.json"))
 
 
+def as_dict(value):
+    return value.to_json() if isinstance(value, TrainingJob) else dict(value)
+
+
 def is_within(old, new):
     if isinstance(old, dict):
         return all(value is None or is_within(value, new.get(key)) for key, value in old.items())
@@ -34,7 +38,7 @@ def is_within(old, new):
 def test_nothing_is_lost(path):
     recorded = json.loads(path.read_text())
     read = READERS[path.stem.partition("-")[0]](recorded)
-    assert is_within(recorded, msgspec.to_builtins(read, enc_hook=TrainingJob.to_json))
+    assert is_within(recorded, msgspec.to_builtins(read, enc_hook=as_dict))
     if isinstance(read, TrainingJob):
         status = decide(read, None, Observations(), 2e9).status
         assert status.incidents[: len(read.status.incidents)] == read.status.incidents

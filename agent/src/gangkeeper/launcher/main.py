@@ -145,7 +145,8 @@ class Launcher:
         # The operator hears of a change in these at once, and of the rest with each heartbeat.
         news = (state, run and _headlines(run))
         # Its stacks follow in a moment, and a large gang's reports hold up its own restart.
-        is_news = news != self._reported and not (self._attempt and self._attempt.is_collecting)
+        can_wait = self._attempt and self._attempt.is_collecting and not self._terminating
+        is_news = news != self._reported and not can_wait
         if is_news or now >= self._reported_at + self._desired["periodSeconds"]:
             echo = {"echo": self._echo.describe(), "findings": self._echo.findings(now)}
             if self._link.send({**state, **echo, "run": run}):

@@ -86,10 +86,12 @@ class Driver:
     def wake(self) -> None:
         self._woken.set()
 
-    async def run(self) -> None:
+    async def run(self, may_decide: asyncio.Event | None = None) -> None:
         channel = self._hub.open_channel(self._job_uid, self.wake)
         failures = 0
         try:
+            if may_decide is not None:
+                await may_decide.wait()
             while (job := await self._next_look()) is not None and not self._is_over(job):
                 self._woken.clear()
                 try:

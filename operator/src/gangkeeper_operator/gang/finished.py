@@ -1,6 +1,7 @@
 """Ends a job for good, and frees its accelerators. Pods that have exited stay, with their logs."""
 
 from gangkeeper_operator.api.base import seconds_of, timestamp
+from gangkeeper_operator.gang import incidents
 from gangkeeper_operator.gang.actions import DeleteJob
 from gangkeeper_operator.gang.turn import CONFIRMATION_SECONDS, Turn
 
@@ -29,6 +30,8 @@ def fail_if_overdue(turn: Turn) -> None:
 
 def _finish(turn: Turn, reason: str, message: str) -> None:
     status = turn.status
+    if status.pending_evidence and status.stage == "Stopping":
+        incidents.announce(turn, only="event")  # It was waiting for evidence that won't come.
     status.stage, status.completion_time = "Finished", timestamp(turn.now)
     status.launch_time = status.succeeded_hosts = status.pending_evidence = None
     status.backoff_until = status.fail_reason = None

@@ -15,6 +15,7 @@ from gangkeeper_operator.kube.nodes import Nodes
 from gangkeeper_operator.kube.store import Store
 
 _MAX_JOBS_IN_A_SELECTOR = 50
+_SOUND = ("Running", "Pending", "SchedulingGated")
 
 log = logging.getLogger(__name__)
 
@@ -85,18 +86,25 @@ class Cache:
         versions = [await self._client.list_each(p, "", is_wanted, self.see_job) for p in paths]
         self.jobs.delete_unlisted(listed, min(versions))
         await self._relist_pods([f"/api/v1{scope}/pods" for scope in scopes])
+        if not self.namespaces:  # No Role can grant nodes.
+            known = self.nodes.names()
+            rows, _ = await self._client.list_rows("/api/v1/nodes")
+            self.nodes.forget(known - {row.name for row in rows})
 
     async def _relist_pods(self, paths: Sequence[str]) -> None:
-        """No name is used twice, so names show what the watch has missed. It misses little."""
-        lists = [await self._client.list_names(path, names.JOB_LABEL) for path in paths]
-        listed = Counter(name for found, _ in lists for name in found)
+        """No name is used twice, so a table shows what the watch has missed. It misses little."""
+        lists = [await self._client.list_rows(path, names.JOB_LABEL) for path in paths]
+        rows = [row for found, _ in lists for row in found]
+        listed = Counter(row.name for row in rows)
         pods = [each.pod for each in self.pods.values()]
         present = {pod.uid for pod in pods if pod.name in listed}
         self.pods.delete_unlisted(present, min(version for _, version in lists))
 
         unknown = listed - Counter(pod.name for pod in pods)
+        sound = {pod.name for pod in pods if not (pod.leaving or pod.exit or pod.ended)}
+        changed = [row.name for row in rows if row.name in sound and row.status not in _SOUND]
         jobs = {job.metadata.name for job in self.jobs.values() if job}
-        behind = sorted(jobs.intersection(map(names.job_of_pod, unknown)))
+        behind = sorted(jobs.intersection(map(names.job_of_pod, [*unknown, *changed])))
         selector = names.JOB_LABEL
         if len(behind) <= _MAX_JOBS_IN_A_SELECTOR:
             selector += f" in ({','.join(behind)})"

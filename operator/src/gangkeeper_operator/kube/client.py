@@ -9,7 +9,7 @@ import json
 import random
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import aiohttp
 import msgspec
@@ -21,7 +21,7 @@ from gangkeeper_operator.metrics import health
 
 _TIMEOUT_SECONDS = 15
 _CALLS_AT_ONCE = 64
-_PAGE_SIZE, _NAMES_PAGE_SIZE = 500, 2500
+_PAGE_SIZE, _ROWS_PAGE_SIZE = 500, 2500
 _JSON, _TABLE = "application/json, */*", "application/json;as=Table;g=meta.k8s.io;v=v1"
 _RETRY_SECONDS = (0.2, 0.5, 1)
 _MERGE = {"Content-Type": "application/merge-patch+json"}
@@ -41,7 +41,15 @@ class _Page(TypedDict):
 
 class _Table(TypedDict):
     metadata: Json
+    columnDefinitions: list[Json]
     rows: list[Json] | None
+
+
+class Row(NamedTuple):
+    """As `kubectl get` shows a pod or a node."""
+
+    name: str
+    status: str
 
 
 class _Stamp(msgspec.Struct, rename="camel"):
@@ -143,13 +151,15 @@ class Client:
                     take(msgspec.json.decode(item))
         return version_of(page)
 
-    async def list_names(self, path: str, selector: str) -> tuple[list[str], int]:
+    async def list_rows(self, path: str, selector: str = "") -> tuple[list[Row], int]:
         """With the list's resourceVersion. Whole pods would be a hundred times the size."""
-        query = {"labelSelector": selector, "limit": str(_NAMES_PAGE_SIZE), "includeObject": "None"}
-        names: list[str] = []
+        query = {"labelSelector": selector, "limit": str(_ROWS_PAGE_SIZE), "includeObject": "None"}
+        rows: list[Row] = []
         async for page in self._pages(path, query, _Table):
-            names += (row["cells"][0] for row in page["rows"] or ())
-        return names, version_of(page)
+            titles = [each["name"] for each in page["columnDefinitions"]]
+            name, status = titles.index("Name"), titles.index("Status")
+            rows += (Row(row["cells"][name], row["cells"][status]) for row in page["rows"] or ())
+        return rows, version_of(page)
 
     async def _pages(self, path: str, query: dict[str, str], shape: Any) -> AsyncIterator[Json]:
         while True:

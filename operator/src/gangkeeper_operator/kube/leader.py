@@ -94,7 +94,7 @@ class Elector:
         try:
             async with asyncio.timeout(_CALL_SECONDS):
                 if not await self._is_ours_to_take():
-                    self._acting_until = 0
+                    self._acting_until, self._answered_at = 0, began
                     return False
                 await self._write(self._own.pod)
         except (ApiError, TimeoutError) as error:
@@ -102,7 +102,7 @@ class Elector:
             if clock.now() - self._answered_at > _ACTING_SECONDS:
                 self.on_outage()
             return False
-        self._acting_until = began + _ACTING_SECONDS
+        self._acting_until, self._answered_at = began + _ACTING_SECONDS, began
         return True
 
     async def _is_ours_to_take(self) -> bool:
@@ -116,7 +116,6 @@ class Elector:
             if self._lease and "resourceVersion" in self._lease["metadata"]:
                 self._lease, self._changed_at = {**self._lease, "metadata": {}}, clock.now()
         else:
-            self._answered_at = clock.now()
             if self._lease is None or lease["spec"] != self._lease["spec"]:
                 self._changed_at = clock.now()
             self._lease, holder = lease, lease["spec"].get("holderIdentity")

@@ -11,7 +11,7 @@ from gangkeeper_operator.gang.observations import Pod
 from gangkeeper_operator.kube import projection
 
 # Kubelets back off from an API server that was away, and their nodes stay NotReady meanwhile.
-DOUBT_SECONDS = 180
+DOUBT_SECONDS = 300
 # Where Kubernetes' own node controller suspects itself, and holds back its evictions.
 _MASS_COUNT, _MASS_SHARE = 3, 0.55
 
@@ -26,24 +26,32 @@ class Nodes:
         self._known: dict[str, _Node] = {}
         self._down: set[str] = set()
         self._doubted_until = -math.inf
+        self._are_most_down = False
 
     def see(self, body: Json, *, deleted: bool) -> None:
-        if self._are_most_down():
-            self.doubt()
         metadata = body["metadata"]
         name = metadata["name"]
-        self._down.discard(name)
         if deleted:
-            self._known.pop(name, None)
+            self.forget({name})
             return
         conditions = (body.get("status") or {}).get("conditions") or []
-        if any(each["type"] == "Ready" and each["status"] != "True" for each in conditions):
-            self._down.add(name)
+        is_down = any(each["type"] == "Ready" and each["status"] != "True" for each in conditions)
+        (self._down.add if is_down else self._down.discard)(name)
         taints = (body.get("spec") or {}).get("taints") or []
         self._known[name] = _Node(
             has_notice=any(each["key"] == projection.NOTICE_TAINT for each in taints),
             pool=(metadata.get("labels") or {}).get(tpu.NODE_POOL_LABEL),
         )
+        self._count()
+
+    def names(self) -> set[str]:
+        return set(self._known)
+
+    def forget(self, names: set[str]) -> None:
+        for name in names:
+            self._known.pop(name, None)
+        self._down -= names
+        self._count()
 
     def doubt(self) -> None:
         """The control plane is in trouble, so that healthy nodes will be marked as down."""
@@ -52,7 +60,7 @@ class Nodes:
     def place(self, pod: Pod, *, wants_pool: bool) -> Pod:
         """The pod, with what its node has to add."""
         node = self._known.get(pod.node or "")
-        is_down = pod.node in self._down and self._is_believed()
+        is_down = pod.node in self._down and clock.now() >= self._doubted_until
         if node is None or not (is_down or node.has_notice or wants_pool):
             return pod
         is_doomed = node.has_notice and not pod.ignores_notice
@@ -61,8 +69,8 @@ class Nodes:
             pod, node_down=is_down, node_pool=node.pool, disruption=pod.disruption or notice
         )
 
-    def _is_believed(self) -> bool:
-        return clock.now() >= self._doubted_until and not self._are_most_down()
-
-    def _are_most_down(self) -> bool:
-        return len(self._down) >= max(_MASS_COUNT, _MASS_SHARE * len(self._known))
+    def _count(self) -> None:
+        are_most_down = len(self._down) >= max(_MASS_COUNT, _MASS_SHARE * len(self._known))
+        if are_most_down and not self._are_most_down:
+            self.doubt()
+        self._are_most_down = are_most_down

@@ -41,36 +41,36 @@ class Term:
         self._pacer = Pacer(self._hub.is_crowded)
         self._drivers: dict[str, Driver] = {}
         self._tasks = asyncio.TaskGroup()
+        # Sidecars may connect before this, but a decision might take their pods for lost.
+        self._has_listed = asyncio.Event()
 
     async def run(self, own: Installation) -> None:
         """Until it is cancelled."""
         signer = await _insist(lambda: authority.load(self._client, own))
         self._settings = dataclasses.replace(self._settings, authority=signer.certificate)
         tls = signer.server_context(own.host_name)
-        # No driver runs before a full list, or it might take its pods for lost.
-        await _insist(self._refresh)
+        await _insist(self._tokens.fetch_keys)
         try:
             async with self._tasks:
                 self._tasks.create_task(self._events.run())
-                self._tasks.create_task(kueue.run(self._client, self._cache))
                 self._tasks.create_task(signer.keep_renewing(tls, own.host_name))
                 self._cache.on_change = self._attend_to
                 try:
                     for job in filter(None, self._cache.jobs.values()):
                         self._attend_to(job.metadata.uid or "")
                     await self._hub.start(None, _AGENT_PORT, tls)
+                    await _insist(self._cache.relist)
+                    self._has_listed.set()
+                    self._tasks.create_task(kueue.run(self._client, self._cache))
                     log.info("leading, with %d jobs to look at", len(self._drivers))
                     while True:
                         await asyncio.sleep(_RELIST_SECONDS)
-                        await _insist(self._refresh)
+                        await _insist(self._tokens.fetch_keys)
+                        await _insist(self._cache.relist)
                 finally:
                     self._cache.on_change = lambda _: None
         finally:
             await self._hub.stop()
-
-    async def _refresh(self) -> None:
-        await self._tokens.fetch_keys()
-        await self._cache.relist()
 
     def _attend_to(self, job_uid: str) -> None:
         if job_uid in self._drivers:
@@ -84,7 +84,7 @@ class Term:
 
     async def _drive(self, job_uid: str) -> None:
         try:
-            await self._drivers[job_uid].run()
+            await self._drivers[job_uid].run(self._has_listed)
         finally:
             del self._drivers[job_uid]
             self._exporter.forget(job_uid)
