@@ -8,8 +8,6 @@ import asyncio
 import collections
 import functools
 import gc
-import heapq
-import itertools
 import json
 import random
 import resource
@@ -41,11 +39,11 @@ SERVER_NAME = "gangkeeper.gangkeeper-system.svc"
 REQUEST = ClientProtocol(parse_uri(f"wss://{SERVER_NAME}:8080/agent")).connect().serialize()
 PING = Frame(Opcode.PING, b"ping").serialize(mask=True)
 ADDRESSES = 250
-PERIOD, BEATS_TO_A_PING = 2, 5
+PING_SECONDS = 10
 
 parse = functools.lru_cache(64)(msgspec.json.decode)
 counts = collections.Counter()
-heartbeats, serials = [], itertools.count()  # A heap of times, each with a serial and an agent.
+heartbeats = collections.defaultdict(list)  # Agents, by the millisecond when they are due.
 
 
 class Connection(thin_tls.Client):
@@ -54,7 +52,6 @@ class Connection(thin_tls.Client):
         self.is_open, self.is_closed = asyncio.Event(), asyncio.Event()
 
     def first_words(self):
-        counts["handshakes"] += 1
         return REQUEST[:-2] + f"Authorization: Bearer {self.agent.token}\r\n\r\n".encode()
 
     def received(self, data):
@@ -64,7 +61,7 @@ class Connection(thin_tls.Client):
                 self.transport.abort()
                 return
             self.is_open.set()
-            self.agent.connection = self
+            self.agent.connection, self.agent.pinged_at = self, time.monotonic()
             counts["connections"] += 1
             self.agent.report()
         data = self.unread + data
@@ -88,10 +85,10 @@ class Agent:
     def __init__(self, job, token):
         self.job, self.token = job, token
         self.connection = self.server = self.attempt = self.trouble = None
-        self.desired = {"attempt": -1, "mode": "Wait", "evidence": None}
+        self.desired = {"attempt": -1, "mode": "Wait", "evidence": None, "periodSeconds": 2}
         self.is_busy, self.launched_at, self.troubled_at = False, 0.0, 0.0
-        self.beats = random.randrange(BEATS_TO_A_PING)
-        self.beat_at(time.monotonic() + random.uniform(0, PERIOD))
+        self.pinged_at = self.due = 0
+        self.beat_at(time.monotonic() + random.uniform(0, 2))
 
     async def run(self, swarm, address):
         """It retries as a real sidecar does."""
@@ -118,15 +115,15 @@ class Agent:
             delay = min(2 * delay, 2)
 
     def beat_at(self, due):
-        self.due = due
-        heapq.heappush(heartbeats, (due, next(serials), self))
+        self.due = max(due, time.monotonic() + 0.002)
+        heartbeats[int(self.due * 1000)].append(self)
 
     def beat(self):
-        self.beat_at(max(self.due + PERIOD, time.monotonic()))
+        self.beat_at(self.due + self.desired["periodSeconds"])
         if self.connection:
             self.report()
-            self.beats += 1
-            if self.beats % BEATS_TO_A_PING == 0:
+            if self.due - self.pinged_at >= PING_SECONDS:
+                self.pinged_at += PING_SECONDS
                 self.connection.write(PING)
 
     def obey(self, desired):
@@ -140,7 +137,9 @@ class Agent:
             # As in a launcher, news counts as a heartbeat. Until a restart they stay spread
             # over the period, which costs the operator most.
             if desired["attempt"]:
-                self.beat_at(time.monotonic() + PERIOD)
+                self.beat_at(time.monotonic() + desired["periodSeconds"])
+        elif longer := desired["periodSeconds"] - before["periodSeconds"]:
+            self.beat_at(self.due + longer)
 
     def report(self):
         counts["reports"] += 1
@@ -183,13 +182,13 @@ class Swarm:
             self.tasks.append(asyncio.create_task(agent.run(self, address)))
 
     async def _keep_beating(self):
+        reached = min(*heartbeats, int(time.monotonic() * 1000))
         while True:
             await asyncio.sleep(0.001)
-            now = time.monotonic()
-            while heartbeats[0][0] <= now:
-                due, _, agent = heapq.heappop(heartbeats)
-                if due == agent.due:
-                    agent.beat()
+            for millisecond in range(reached, reached := int(time.monotonic() * 1000)):
+                for agent in heartbeats.pop(millisecond, ()):
+                    if int(agent.due * 1000) == millisecond:
+                        agent.beat()
 
     async def follow(self, leader):
         """What the Service does for real sidecars."""

@@ -128,3 +128,14 @@ def test_clocks_start_afresh_after_the_operator_was_frozen_or_restarted(restarte
     gang[1].reachable = True
     assert gang.seconds_until(lambda: gang.incidents) >= 55
     assert gang.incidents == [("Stalled", 1)]
+
+
+def test_in_a_storm_of_reconnections_a_gang_beats_slowly_until_it_is_whole():
+    gang = Gang.running()
+    gang.restart_operator()
+    gang.is_hub_crowded, gang[2].reachable = True, False
+    gang.run(60)
+    assert (gang[0].period, gang.status.ready_hosts) == (5, 2)
+    gang[2].reachable = True
+    gang.run(20)
+    assert (gang[0].period, gang.status.ready_hosts, gang.incidents) == (2, 3, [])

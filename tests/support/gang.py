@@ -167,6 +167,7 @@ class Gang:
         self.now = 1_800_000_000.0
         self.hosts, self.step = [], 0
         self.operator_is_up, self.is_deleted = True, False
+        self.is_hub_crowded = False
         self.refusal = self.memory = self.orders = None
         self.reports, self.events, self.deletions = {}, [], []
         self.evidence = {}  # Files, by name.
@@ -242,7 +243,9 @@ class Gang:
                 if report := host.report(self.now):
                     self.reports[host.pod.uid] = Heard(report, self.now)
         pods, stored = [host.pod for host in self.hosts], dict.fromkeys(self.evidence, True)
-        seen = Observations(pods, self.reports, self.refusal, stored)
+        seen = Observations(
+            pods, self.reports, self.refusal, stored, is_hub_crowded=self.is_hub_crowded
+        )
         decision = decide(self.job, self.memory, seen, self.now)
         self.job = self.job.model_copy(update={"status": decision.status})
         self.memory, self.orders = decision.memory, decision.orders

@@ -15,6 +15,7 @@ from gangkeeper_operator.driver import clock
 from gangkeeper_operator.driver.backend import BackendError
 from gangkeeper_operator.driver.loop import Driver
 from gangkeeper_operator.hub.channel import Channel
+from gangkeeper_operator.hub.server import Hub
 from tests.support.gang import Gang
 
 FAULTS = {
@@ -43,7 +44,7 @@ class Schedule(Gang):
         self.in_flight = {}  # By pod and direction, in order: when each is due, and the message.
 
     def start_operator(self):
-        self.driver = Driver("job", _Backend(self), None, lambda _: None)
+        self.driver = Driver("job", _Backend(self), Hub(None, clock.now), lambda _: None)
         self.channel, self.in_flight = Channel(lambda: None), {}
 
     def happens(self, chance):

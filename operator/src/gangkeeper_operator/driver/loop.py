@@ -28,6 +28,7 @@ from gangkeeper_operator.gang.actions import (
 from gangkeeper_operator.gang.decide import Decision, decide
 from gangkeeper_operator.gang.memory import Memory, recall
 from gangkeeper_operator.gang.observations import Observations, Refusal
+from gangkeeper_operator.gang.turn import FIRST_CONTACT_SECONDS
 from gangkeeper_operator.hub.channel import Channel
 from gangkeeper_operator.hub.server import Hub
 
@@ -128,11 +129,13 @@ class Driver:
                     await self._woken.wait()
                 return
             now = clock.now()
-            is_reconnecting = is_launched and not channel.is_whole and self._hub.is_crowded()
-            is_idle = is_reconnecting or (
-                is_settled and channel.is_stepping(now, heartbeat.period_seconds)
-            )
-            if not is_idle or now - began > _LONGEST_REST_SECONDS:
+            if is_launched and not channel.is_whole and self._hub.is_crowded():
+                longest = FIRST_CONTACT_SECONDS  # Its hosts are in the queue.
+            elif is_settled and channel.is_stepping(now, heartbeat.period_seconds):
+                longest = _LONGEST_REST_SECONDS
+            else:
+                return
+            if now - began > longest:
                 return
             self._memory = replace(
                 recall(self._memory, now, heartbeat.silence_seconds), last_decision=now
@@ -146,7 +149,14 @@ class Driver:
     async def tick(self, stored: TrainingJob, channel: Channel) -> None:
         began, job = clock.now(), self._with_draft(stored)
         pods, image = self._backend.pods(), self._backend.sidecar_image
-        seen = Observations(pods, channel.reports, self._refusal, self._stored_evidence, image)
+        seen = Observations(
+            pods,
+            channel.reports,
+            self._refusal,
+            self._stored_evidence,
+            image,
+            self._hub.is_crowded(),
+        )
         now = clock.now()
         decision = decide(job, self._memory, seen, now)
         self._pacer.charge(began, clock.now() - began)
@@ -269,6 +279,6 @@ def _pause(job: TrainingJob, decision: Decision, pod_count: int) -> float:
     progressing = status.condition("Progressing")
     is_well = progressing and progressing.status == "True" and not decision.orders.checks
     is_well = is_well or (status.state in ("Pending", "Queued") and not decision.actions)
-    if is_well and decision.orders.period_seconds == heartbeat.period_seconds:
+    if is_well and decision.orders.period_seconds >= heartbeat.period_seconds:
         return max(_TICK_SECONDS, min(heartbeat.period_seconds, heartbeat.silence_seconds / 5))
     return min(_TICK_SECONDS, decision.orders.period_seconds / 2)

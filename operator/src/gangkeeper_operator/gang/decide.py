@@ -90,6 +90,10 @@ def _addresses(turn: Turn) -> dict[int, str]:
     return {pod.host: pod.address for pod in islice(wanted, _MAX_ADDRESSES) if pod.address}
 
 
+def _has_unheard_host(turn: Turn) -> bool:
+    return any(host.pod and not host.as_of for host in turn.unfinished())
+
+
 def _orders(turn: Turn, members: set[str]) -> Orders:
     status = turn.status
     if status.stage == "Stopping" and (incident := status.incidents[-1]).reason == "HostLost":
@@ -97,6 +101,9 @@ def _orders(turn: Turn, members: set[str]) -> Orders:
     period: float = turn.spec.heartbeat.period_seconds
     if turn.is_hurried:
         period = min(period, max(_HURRIED_SECONDS, len(turn.hosts) / _HURRIED_REPORTS_A_SECOND))
+    elif turn.seen.is_hub_crowded and status.stage == "Launched" and _has_unheard_host(turn):
+        # Little can be judged until all are back, and heartbeats hold up those still to connect.
+        period = max(period, turn.spec.heartbeat.silence_seconds / 2)
     return Orders(
         attempt=stopping.next_attempt(turn) if status.stage == "Stopping" else status.attempt,
         mode=_MODES.get(status.stage, "Hold" if turn.wanted_evidence else "Wait"),

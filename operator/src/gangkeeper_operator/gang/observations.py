@@ -83,3 +83,4 @@ class Observations:
     refusal: Refusal | None = None
     stored_evidence: Mapping[str, bool] = field(default_factory=dict)  # False if that failed.
     sidecar_image: str | None = None  # What this installation gives new jobs.
+    is_hub_crowded: bool = False  # Sidecars are queueing to connect.
