@@ -191,11 +191,16 @@ def fail_over(cluster, tell, hosts):
     return taken_at - died_at, tell("last_arrival") - taken_at
 
 
+def incident_count(cluster):
+    counts = cluster.kubectl("get", "tj", "-o", "jsonpath={.items[*].status.incidentCount}")
+    return sum(map(int, counts.stdout.split()))
+
+
 def measure(cluster, sizes):
     with swarm_on(cluster) as tell:
         idle_mib = peak_mib(cluster)
         create(cluster, sizes)
-        tokens = sign_tokens(cluster)
+        tokens, incidents = sign_tokens(cluster), incident_count(cluster)
         assert len(tokens) == sum(sizes)
         tell("follow", jobs.leader(cluster)["status"]["podIP"])
         tell("start", tokens)
@@ -216,8 +221,7 @@ def measure(cluster, sizes):
         time.sleep(SECONDS / 5)  # Past every limit that the new leader could trip.
         found["mib"] = max(first_peak, peak_mib(cluster))
         found["added mib"] = found["mib"] - idle_mib
-        counts = cluster.kubectl("get", "tj", "-o", "jsonpath={.items[*].status.incidentCount}")
-        found["false restarts"] = sum(map(int, counts.stdout.split())) - RESTARTS * len(REASONS)
+        found["false restarts"] = incident_count(cluster) - incidents - RESTARTS * len(REASONS)
     print(restarts, found, file=sys.stderr)
     return found
 
