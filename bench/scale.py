@@ -120,10 +120,10 @@ def peak_mib(cluster):
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
 
 
-def written_jobs(cluster, since, seconds):
+def written_jobs(cluster, since, seconds, fields=""):
     """Each state that a job is given after that resourceVersion, watching for that long."""
     path = f"/apis/{names.API_VERSION}/namespaces/{NAMESPACE}/{names.PLURAL}"
-    query = f"watch=1&timeoutSeconds={seconds}&resourceVersion={since}"
+    query = f"watch=1&timeoutSeconds={seconds}&resourceVersion={since}&fieldSelector={fields}"
     lines = cluster.kubectl("get", "--raw", f"{path}?{query}").stdout.splitlines()
     return [json.loads(line)["object"] for line in lines]
 
@@ -164,8 +164,7 @@ def restart(cluster, tell, trouble):
     decided_at = seconds_of(stamp) - sum(map(float, re.findall(r"[\d.]+", parts)))
 
     # Other jobs write their progress meanwhile, so this one's writes are counted by a watch.
-    changes = written_jobs(cluster, version, 1)
-    statuses = [each["status"] for each in changes if each["metadata"]["name"] == "job-0"]
+    statuses = [each["status"] for each in written_jobs(cluster, version, 3, "metadata.name=job-0")]
     stages = [each["stage"] for each in statuses if each["attempt"] > attempt]
     assert statuses[-1]["incidents"][-1]["reason"] == REASONS[trouble]
     return told_at - decided_at, stages.index("Launched") + 1 + other_writes() - written
@@ -207,6 +206,7 @@ def measure(cluster, sizes):
         wait_until_all_run(tell, len(tokens))
         time.sleep(SECONDS / 5)  # A new job's status is written more often.
         found = steady(cluster, tell, len(tokens))
+        print(found, file=sys.stderr)
         restarts = {
             each: [restart(cluster, tell, each) for _ in range(RESTARTS)] for each in REASONS
         }
