@@ -106,8 +106,12 @@ async def test_noise_gets_only_proper_answers(pieces):
 @given(st.integers(0, 150), st.binary(min_size=1, max_size=4))
 def test_a_damaged_request_is_refused_or_answered(at, noise):
     text = ClientProtocol(parse_uri("ws://operator/agent")).connect().serialize()
+    damaged = text[:at] + noise + text[at:]
     try:
-        request = upgrade.read(text[:at] + noise + text[at:])
+        request = upgrade.read(damaged)
     except ValueError:
         return
-    assert upgrade.accept(request).status_code in (101, 400, 405, 426, 505)
+    if b"\r\n\r\n" in damaged:
+        assert upgrade.accept(request).status_code in (101, 400, 405, 426, 505)
+    else:
+        assert request is None  # Its end may yet come.
