@@ -1,4 +1,4 @@
-"""WebSocket frames (RFC 6455). With the library's parser, a heartbeat cost half as much again."""
+"""WebSocket frames (RFC 6455). The library's parser costs more CPU and memory for each sidecar."""
 
 import functools
 
