@@ -108,6 +108,7 @@ def main():
 
     if first:
         print(f"final weights {fingerprint(model)}")
+    del parallel  # If it outlives the group, PyTorch can deadlock as it ends gloo's threads.
     dist.destroy_process_group()
 
 

@@ -71,6 +71,7 @@ def main():
             have_fault(kind)
         time.sleep(float(os.environ.get("READ_SECONDS", 0.02)))
     note(f"weights {hash(tuple(torch.cat([p.flatten() for p in model.parameters()]).tolist()))}")
+    del parallel  # As in examples/train.py.
     dist.destroy_process_group()
 
 

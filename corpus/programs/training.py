@@ -53,6 +53,7 @@ class Trainer:
 
     def finish(self):
         self.train(2)
+        self.forward = self.model  # DDP must not outlive the group: see examples/train.py.
         dist.destroy_process_group()
 
 

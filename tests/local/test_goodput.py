@@ -30,6 +30,8 @@ for step in range(done + 1, 181):
         print(f"took {step} {time.monotonic() - began}")
         if step % 60 == 0:
             torch.save([optimizer.state_dict(), step, Slow()], "saved")
+del model
+dist.destroy_process_group()
 """
 
 

@@ -247,3 +247,13 @@ def test_a_gang_with_collectives_and_no_steps_is_not_kept_waiting_for_ever():
         host.extras = {"steady": True}
     assert 120 <= gang.seconds_until(lambda: gang.incidents) <= 122
     assert gang.incidents == [("NoProgress", 1)]
+
+
+@pytest.mark.parametrize(("stall", "reason"), [(10, "ProcessStopped"), (3, "Stalled")])
+def test_a_stop_that_is_seen_late_loses_only_to_a_much_shorter_timeout(stall, reason):
+    gang = Gang.running(timeouts={"stallSeconds": stall})
+    sleep(gang)
+    gang.run(1.5)
+    stop(gang)
+    gang.seconds_until(lambda: gang.incidents, limit=stall + 2)
+    assert gang.incidents == [(reason, 1)]

@@ -78,7 +78,8 @@ def _describe_exit(code: int | None) -> str:
     return f"exited with code {code}" + (f" ({name})" if name else "")
 
 
-def stopped_process(turn: Turn, hosts: Sequence[Host]) -> Fault | None:
+def stopped_process(turn: Turn, hosts: Sequence[Host]) -> tuple[Fault | None, float]:
+    """And the share of its limit that has passed."""
     watched = [host for host in hosts if host.watched and host.run]
     stopped = [
         (rank.stop_age, host, rank.rank)
@@ -88,13 +89,13 @@ def stopped_process(turn: Turn, hosts: Sequence[Host]) -> Fault | None:
         if rank.stop_age is not None
     ]
     if not stopped:
-        return None
+        return None, 0
     seconds, host, rank = max(stopped, key=lambda each: each[0])
     elapsed = min(seconds, Signs(watched, turn.since).quiet_seconds)
     limit = turn.spec.heartbeat.silence_seconds
     turn.expect_in(limit - elapsed)
     if elapsed < limit:
-        return None
+        return None, elapsed / limit
     who = "a rank" if rank is None else f"rank {rank}"
     message = f"{who} on {host.title} is stopped (state T), and the gang is not advancing"
-    return Fault("ProcessStopped", message, host, rank)
+    return Fault("ProcessStopped", message, host, rank), 1

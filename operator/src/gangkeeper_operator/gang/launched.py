@@ -75,14 +75,19 @@ def _find_fault(turn: Turn, unfinished: Sequence[Host]) -> Fault | None:
     if signs:
         history.learn(turn, signs, running)
     # In order of precedence: an eviction or a lost host explains the crashes that follow it.
-    return (
+    if fault := (
         faults.disruption(unfinished)
         or silence.lost_host(turn, unfinished)
         or faults.failure(unfinished, wrapped=turn.wrapped)
-        or faults.stopped_process(turn, unfinished)
-        or (timeouts.expired(turn, signs, running) if signs else None)
-        or (precompile.timeout(turn, unfinished) if is_precompiling else None)
-    )
+    ):
+        return fault
+    fault, share = faults.stopped_process(turn, unfinished)
+    # A stop is seen a little late, and a like timeout must not beat it to the better account.
+    if share >= 1 / 2:
+        return fault
+    if is_precompiling:
+        return precompile.timeout(turn, unfinished)
+    return timeouts.expired(turn, signs, running) if signs else None
 
 
 def _has_succeeded(turn: Turn, host: Host) -> bool:
