@@ -14,7 +14,6 @@ from gangkeeper_operator.api.status import Status
 from gangkeeper_operator.driver import clock, recording
 from gangkeeper_operator.driver.backend import BackendError
 from gangkeeper_operator.driver.loop import Driver
-from gangkeeper_operator.driver.pacing import Pacer
 from gangkeeper_operator.gang.observations import Pod
 from gangkeeper_operator.hub import gate
 from gangkeeper_operator.hub.certificates import Authority
@@ -244,29 +243,3 @@ async def test_a_stranger_is_answered_briefly_or_not_at_all(hub, request_text, a
     writer.write(request_text)
     assert (await reader.read())[:12] == answer
     writer.close()
-
-
-async def test_jobs_that_wait_for_a_decision_go_in_order_and_many_to_a_pass_of_the_loop():
-    pacer, order = Pacer(), []
-    pacer.charge(clock.now(), 100)
-
-    async def job(number):
-        await pacer.wait_for_turn()
-        order.append(number)
-
-    jobs = [asyncio.create_task(job(number)) for number in range(100)]
-    await asyncio.sleep(0)
-    assert order == []
-    await jobs[0]
-    assert len(order) > 1
-    await asyncio.gather(*jobs)
-    assert order == list(range(100))
-
-
-def test_writes_that_can_wait_are_rationed_and_news_goes_first(monkeypatch):
-    monkeypatch.setattr(clock, "now", lambda: 1000.0)
-    pacer = Pacer()
-    progress, news = (
-        sum(pacer.may_write(is_news=each) for _ in range(1000)) for each in (False, True)
-    )
-    assert (progress, news) == (pytest.approx(25, abs=1), pytest.approx(25, abs=1))

@@ -86,6 +86,7 @@ class Driver:
 
     def wake(self) -> None:
         self._woken.set()
+        self._pacer.hurry(self)
 
     async def run(self, may_decide: asyncio.Event | None = None) -> None:
         channel = self._hub.open_channel(self._job_uid, self.wake)
@@ -109,7 +110,7 @@ class Driver:
             self._hub.close_channel(self._job_uid)
 
     async def _next_look(self) -> TrainingJob | None:
-        await self._pacer.wait_for_turn()
+        await self._pacer.wait_for_turn(self, has_news=self._woken.is_set())
         return self._backend.job()
 
     async def _leave_the_loop_to_others(self, channel: Channel) -> None:

@@ -1,8 +1,8 @@
 """Shares the event loop and the API server between all jobs."""
 
 import asyncio
-import collections
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Hashable
 
 from gangkeeper_operator.driver import clock
 
@@ -16,17 +16,25 @@ class Pacer:
 
     def __init__(self, is_hub_crowded: Callable[[], bool] = lambda: False) -> None:
         self._is_hub_crowded = is_hub_crowded
-        self._waiting: collections.deque[asyncio.Future[None]] = collections.deque()
+        self._waiting: dict[Hashable, asyncio.Future[None]] = {}
+        self._hurried: dict[Hashable, None] = {}  # Those of them with news, in order.
         self._paid_at = self._writes_paid_at = 0.0
         self._usual_seconds = 0.001
 
-    async def wait_for_turn(self) -> None:
+    async def wait_for_turn(self, job: Hashable, *, has_news: bool) -> None:
         if self._waiting or self._paid_at - clock.now() > _STINT_SECONDS:
             loop = asyncio.get_running_loop()
             if not self._waiting:
                 loop.call_later(_STINT_SECONDS, self._begin_stint)
-            self._waiting.append(turn := loop.create_future())
+            turn = self._waiting[job] = loop.create_future()
+            if has_news:
+                self.hurry(job)
             await turn
+
+    def hurry(self, job: Hashable) -> None:
+        """If it is waiting. A restart takes several turns, and can't queue for each."""
+        if job in self._waiting:
+            self._hurried[job] = None
 
     def charge(self, began: float, seconds: float) -> None:
         # One long decision is not paid off by every other job's waiting.
@@ -46,8 +54,14 @@ class Pacer:
 
     def _begin_stint(self) -> None:
         """Several jobs at once, since a busy loop comes round seldom."""
-        for _ in range(min(len(self._waiting), round(_STINT_SECONDS / self._usual_seconds))):
-            if not (turn := self._waiting.popleft()).cancelled():
+        # News gets every other place, so that no amount of it shuts out the rest.
+        places = max(2, round(_STINT_SECONDS / self._usual_seconds))
+        for queue in itertools.islice(itertools.cycle((self._hurried, self._waiting)), places):
+            if not self._waiting:
+                break
+            job = next(iter(queue or self._waiting))
+            self._hurried.pop(job, None)
+            if not (turn := self._waiting.pop(job)).cancelled():
                 turn.set_result(None)
         if self._waiting:
             asyncio.get_running_loop().call_later(_STINT_SECONDS / _SHARE, self._begin_stint)

@@ -89,7 +89,7 @@ class Connection(Stream):
                 while start < len(pending) and (frame := frames.read(pending, start, _LIMIT)):
                     head, payload, start = frame
                     self._take(head, payload, self._channel)
-            except frames.FrameError as error:
+            except frames.CloseError as error:
                 self.close(error.code)
         if start or self._unread is None:
             self._unread = bytearray(pending[start:]) if start < len(pending) else None
@@ -117,7 +117,7 @@ class Connection(Stream):
         now, self.unexplained_bytes = self._clock(), 0
         if not self._budget.spend(cost, now):
             log.warning("pod %s has sent too much, and is cut off for a while", self._pod_uid)
-            raise frames.FrameError(CloseCode.POLICY_VIOLATION)
+            raise frames.CloseError(CloseCode.POLICY_VIOLATION)
         text = payload if head == _WHOLE_TEXT else self._take_other(head, payload)
         if text is None:
             return
@@ -125,7 +125,7 @@ class Connection(Stream):
             report = protocol.decode(text)
         except ValueError as error:
             log.warning("pod %s sent a malformed message: %.300r", self._pod_uid, str(error))
-            raise frames.FrameError(CloseCode.UNSUPPORTED_DATA) from None
+            raise frames.CloseError(CloseCode.UNSUPPORTED_DATA) from None
         if report is not None:
             channel.hear(self._pod_uid, report, now)
 
@@ -134,13 +134,13 @@ class Connection(Stream):
         if head == frames.PING:
             self._send(frames.pong(payload))
         elif head == frames.CLOSE:
-            raise frames.FrameError(CloseCode.NORMAL_CLOSURE)
+            raise frames.CloseError(CloseCode.NORMAL_CLOSURE)
         elif head == frames.TEXT:
             self._partial = payload
         elif head & ~frames.FINAL == frames.MORE and self._partial is not None:
             text = self._partial + payload
             if len(text) > _LIMIT:
-                raise frames.FrameError(CloseCode.MESSAGE_TOO_BIG)
+                raise frames.CloseError(CloseCode.MESSAGE_TOO_BIG)
             self._partial = None if head & frames.FINAL else text
             return text if head & frames.FINAL else None
         return None

@@ -16,7 +16,9 @@ _MASKED, _MAX_SHORT_LENGTH = 0x80, 125
 _LENGTH_BYTES = {126: 2, 127: 8}
 
 
-class FrameError(Exception):
+class CloseError(Exception):
+    """The connection is to be closed, with this code."""
+
     def __init__(self, code: CloseCode) -> None:
         self.code = code
 
@@ -29,14 +31,14 @@ def read(data: bytes | bytearray, start: int, limit: int) -> tuple[int, bytes, i
     head, length = data[start], data[start + 1] - _MASKED
     is_long = length > _MAX_SHORT_LENGTH
     if length < 0 or (head not in _DATA and (is_long or head not in (PING, PONG, CLOSE))):
-        raise FrameError(CloseCode.PROTOCOL_ERROR)
+        raise CloseError(CloseCode.PROTOCOL_ERROR)
     if is_long:
         at += _LENGTH_BYTES[length]
         if len(data) < at:
             return None
         length = int.from_bytes(data[start + 2 : at])
     if length > limit:
-        raise FrameError(CloseCode.MESSAGE_TOO_BIG)
+        raise CloseError(CloseCode.MESSAGE_TOO_BIG)
     end = at + 4 + length
     if len(data) < end:
         return None

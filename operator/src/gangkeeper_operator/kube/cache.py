@@ -81,7 +81,11 @@ class Cache:
         """Jobs first: every pod that a listed status speaks of is then in the second list."""
         scopes = [f"/namespaces/{each}" for each in self.namespaces] or [""]
         listed: set[str] = set()
-        is_wanted = _noting(listed, self.jobs.has)
+
+        def is_wanted(uid: str, version: int) -> bool:
+            listed.add(uid)
+            return not self.jobs.has(uid, version)
+
         paths = [f"/apis/{names.API_VERSION}{scope}/{names.PLURAL}" for scope in scopes]
         versions = [await self._client.list_each(p, "", is_wanted, self.see_job) for p in paths]
         self.jobs.delete_unlisted(listed, min(versions))
@@ -117,14 +121,6 @@ class Cache:
 def _what_is_asked(job: TrainingJob | None) -> object:
     """Not its status, or each write of ours would be followed by another decision."""
     return job and (job.metadata.generation, job.metadata.annotations, job.metadata.labels)
-
-
-def _noting(uids: set[str], is_known: Callable[[str, int], bool]) -> Callable[[str, int], bool]:
-    def is_wanted(uid: str, version: int) -> bool:
-        uids.add(uid)
-        return not is_known(uid, version)
-
-    return is_wanted
 
 
 def _is_too_deep(value: object, depth: int = 0) -> bool:
