@@ -1,7 +1,6 @@
 """Shares the event loop and the API server between all jobs."""
 
 import asyncio
-import itertools
 from collections.abc import Callable, Hashable
 
 from gangkeeper_operator.driver import clock
@@ -56,10 +55,8 @@ class Pacer:
         """Several jobs at once, since a busy loop comes round seldom."""
         # News gets every other place, so that no amount of it shuts out the rest.
         places = max(2, round(_STINT_SECONDS / self._usual_seconds))
-        for queue in itertools.islice(itertools.cycle((self._hurried, self._waiting)), places):
-            if not self._waiting:
-                break
-            job = next(iter(queue or self._waiting))
+        for place in range(min(places, len(self._waiting))):
+            job = next(iter(self._hurried if self._hurried and place % 2 == 0 else self._waiting))
             self._hurried.pop(job, None)
             if not (turn := self._waiting.pop(job)).cancelled():
                 turn.set_result(None)
