@@ -1,6 +1,7 @@
 """How jobs share the loop and the API server."""
 
 import asyncio
+import contextlib
 
 import pytest
 
@@ -54,3 +55,14 @@ def test_writes_that_can_wait_are_rationed_and_news_goes_first(monkeypatch):
         sum(pacer.may_write(is_news=each) for _ in range(1000)) for each in (False, True)
     )
     assert (progress, news) == (pytest.approx(25, abs=1), pytest.approx(25, abs=1))
+
+
+def test_a_slow_api_server_gets_few_such_writes_at_once():
+    pacer = Pacer()
+    with contextlib.ExitStack() as unanswered:
+        for is_news in (False, True):
+            for _ in range(4):
+                assert pacer.may_write(is_news=is_news)
+                unanswered.enter_context(pacer.writing())
+            assert not pacer.may_write(is_news=is_news)
+    assert pacer.may_write(is_news=False)

@@ -216,7 +216,7 @@ class Driver:
         if not self._pacer.may_write(is_news=recording.has_news(stored.status, status)):
             return _POSTPONED_SECONDS
         self._written_at = now
-        with contextlib.suppress(BackendError):  # Nothing depends on it.
+        with self._pacer.writing(), contextlib.suppress(BackendError):  # Nothing depends on it.
             await self._backend.record(stored, status)
         return math.inf
 

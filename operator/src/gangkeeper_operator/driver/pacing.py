@@ -1,13 +1,15 @@
 """Shares the event loop and the API server between all jobs."""
 
 import asyncio
-from collections.abc import Callable, Hashable
+import contextlib
+from collections.abc import Callable, Hashable, Iterator
 
 from gangkeeper_operator.driver import clock
 
 _SHARE = 1 / 3
 _STINT_SECONDS = 0.02
 _WRITES_A_SECOND, _WRITES_A_SECOND_IN_A_STORM, _BURST_SECONDS = 25, 2, 2
+_WRITES_AT_ONCE = 8  # Or a restart's would queue behind them, in an API server that is slow.
 
 
 class Pacer:
@@ -19,6 +21,7 @@ class Pacer:
         self._hurried: dict[Hashable, None] = {}  # Those of them with news, in order.
         self._paid_at = self._writes_paid_at = 0.0
         self._usual_seconds = 0.001
+        self._open_writes = 0
 
     async def wait_for_turn(self, job: Hashable, *, has_news: bool) -> None:
         if self._waiting or self._paid_at - clock.now() > _STINT_SECONDS:
@@ -43,13 +46,22 @@ class Pacer:
         self._usual_seconds += (max(counted, 1e-4) - self._usual_seconds) / 16
 
     def may_write(self, *, is_news: bool) -> bool:
-        """For a status that nothing waits for. Mere progress leaves half of a burst to news."""
-        now = clock.now()
-        if self._writes_paid_at - now > (_BURST_SECONDS if is_news else _BURST_SECONDS / 2):
+        """For a status that nothing waits for. Mere progress leaves half of the room to news."""
+        now, share = clock.now(), 1 if is_news else 1 / 2
+        is_rationed = self._writes_paid_at - now > share * _BURST_SECONDS
+        if is_rationed or self._open_writes >= share * _WRITES_AT_ONCE:
             return False
         rate = _WRITES_A_SECOND_IN_A_STORM if self._is_hub_crowded() else _WRITES_A_SECOND
         self._writes_paid_at = max(self._writes_paid_at, now) + 1 / rate
         return True
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        self._open_writes += 1
+        try:
+            yield
+        finally:
+            self._open_writes -= 1
 
     def _begin_stint(self) -> None:
         """Several jobs at once, since a busy loop comes round seldom."""
