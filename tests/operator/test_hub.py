@@ -163,6 +163,24 @@ async def test_an_address_gets_few_connections_that_say_nothing(hub):
         writer.close()
 
 
+async def test_the_hub_is_crowded_only_while_many_wait_to_be_admitted(hub):
+    async def queue_up(address):
+        return [
+            await asyncio.open_connection("127.0.0.1", hub.port, local_addr=(address, 0))
+            for _ in range(gate.MAX_STRANGERS_PER_ADDRESS)
+        ]
+
+    connections = await queue_up("127.0.0.1")
+    assert not hub.is_crowded()  # One address can't make it so.
+    for more in await asyncio.gather(*(queue_up(f"127.0.0.{n}") for n in range(2, 6))):
+        connections += more
+    assert hub.is_crowded()
+    for _, writer in connections:
+        writer.close()
+    while hub.is_crowded():
+        await asyncio.sleep(0.05)
+
+
 async def test_tls_needs_our_authority_and_a_renewal_keeps_connections_open():
     async def authenticate(token):
         return Identity("job", token)
