@@ -244,7 +244,7 @@ def run(options):
         ("slowest", "The slowest of those restarts", None),
         ("restart writes", "API writes for a restart", RESTART_WRITES),
         ("reconnect", "Seconds from the takeover until all are back", FAILOVER_SECONDS),
-        ("failover", "The same, from the old leader's death", FAILOVER_SECONDS),
+        ("failover", "The same, with the wait for the dead leader's Lease", None),
         ("false restarts", "False restarts", 0),
     ):
         values = [each[key] for each in results.values()]
