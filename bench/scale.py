@@ -8,6 +8,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 
 import jwt
@@ -159,9 +160,10 @@ def restart(cluster, tell, trouble):
     told_at = tell("fault", "job-0", trouble)
     time.sleep(2)  # For the last Event.
 
-    log = cluster.kubectl("logs", leader, "-n", harness.OPERATOR_NAMESPACE, "--timestamps").stdout
-    stamp, parts = re.findall(r"(?m)^(\S+) .*/job-0: the restart took (.*)", log)[-1]
-    decided_at = seconds_of(stamp) - sum(map(float, re.findall(r"[\d.]+", parts)))
+    log = cluster.kubectl("logs", leader, "-n", harness.OPERATOR_NAMESPACE).stdout
+    stamp, parts = re.findall(r"(?m)^(\S+ \S+) .*/job-0: the restart took (.*)", log)[-1]
+    logged_at = datetime.fromisoformat(f"{stamp}Z").timestamp()
+    decided_at = logged_at - sum(map(float, re.findall(r"[\d.]+", parts)))
 
     # Other jobs write their progress meanwhile, so this one's writes are counted by a watch.
     statuses = [each["status"] for each in written_jobs(cluster, version, 3, "metadata.name=job-0")]
@@ -218,7 +220,7 @@ def measure(cluster, sizes):
         first_peak = peak_mib(cluster)
         takeover, found["reconnect"] = fail_over(cluster, tell, len(tokens))
         found["failover"] = takeover + found["reconnect"]
-        time.sleep(SECONDS / 5)  # Past every limit that the new leader could trip.
+        time.sleep(SECONDS / 5)  # For a false restart to show.
         found["mib"] = max(first_peak, peak_mib(cluster))
         found["added mib"] = found["mib"] - idle_mib
         found["false restarts"] = incident_count(cluster) - incidents - RESTARTS * len(REASONS)
@@ -230,8 +232,8 @@ def run(options):
     if reason := harness.unsupported_reason():
         print(f"The scale benchmark is left out: {reason}.")
         return True
-    results = {}
-    for name, sizes in SHAPES.items():
+    results = dict.fromkeys(SHAPES)
+    for name, sizes in reversed(SHAPES.items()):  # The hardest first.
         with harness.installed_cluster() as cluster:  # Quicker than deleting the pods.
             results[name] = measure(cluster, sizes)
     rows, all_met = [], True

@@ -1,6 +1,7 @@
 """Thousands of agents in one process, which speak the real protocol over TLS.
 
-Each stands for a host with eight ranks that steps once a second. It takes commands as JSON lines.
+Each stands for a host with eight ranks. Its steps are slower than its heartbeats, which costs the
+operator most. It takes commands as JSON lines.
 It shares the machine with the operator, so what all hosts send alike is made only once.
 """
 
@@ -13,6 +14,7 @@ import random
 import resource
 import sys
 import time
+import zlib
 from pathlib import Path
 
 import msgspec
@@ -26,7 +28,9 @@ from gangkeeper_operator.hub import frames
 
 RECORDED = Path(__file__).parents[2] / "tests" / "releases" / "0.1.0"
 TRAINING = json.loads((RECORDED / "report-training.json").read_text())
+STEP_SECONDS = 10
 RUN = TRAINING["launcher"]["run"]
+RUN["pace"] = dict.fromkeys(RUN["pace"], STEP_SECONDS)
 EVIDENCE = json.loads((RECORDED / "report-evidence.json").read_text())["launcher"]["run"][
     "evidence"
 ]
@@ -84,6 +88,7 @@ class Connection(thin_tls.Client):
 class Agent:
     def __init__(self, job, token):
         self.job, self.token = job, token
+        self.step_offset = zlib.crc32(job.encode()) % STEP_SECONDS
         self.connection = self.server = self.attempt = self.trouble = None
         self.desired = {"attempt": -1, "mode": "Wait", "evidence": None, "periodSeconds": 2}
         self.is_busy, self.launched_at, self.troubled_at = False, 0.0, 0.0
@@ -143,18 +148,20 @@ class Agent:
 
     def report(self):
         counts["reports"] += 1
-        times = int(time.time()), int(self.launched_at), int(self.troubled_at)
+        times = int(time.time()), int(self.launched_at), int(self.troubled_at), self.step_offset
         wanted = self.desired["attempt"], self.desired["evidence"]
         self.connection.write(message(*times, self.attempt, *wanted, self.is_busy, self.trouble))
 
 
 @functools.lru_cache(256)
-def message(now, launched_at, troubled_at, attempt, seen, evidence, is_busy, trouble):
+def message(now, launched_at, troubled_at, offset, attempt, seen, evidence, is_busy, trouble):
+    step, step_age = divmod((troubled_at if trouble else now) + offset, STEP_SECONDS)
     run = {
         **RUN,
         "attempt": attempt,
-        "step": (troubled_at if trouble else now) % 10**6,
-        "firstStep": launched_at % 10**6,
+        "step": step % 10**6,
+        "stepAge": min(step_age, now - launched_at),
+        "firstStep": (launched_at + offset) // STEP_SECONDS % 10**6,
         "startAge": now - launched_at,
         "firstStepAge": now - launched_at,
         "evidence": evidence and {**EVIDENCE, "name": evidence},

@@ -44,7 +44,7 @@ class Schedule(Gang):
         self.in_flight = {}  # By pod and direction, in order: when each is due, and the message.
 
     def start_operator(self):
-        self.driver = Driver("job", _Backend(self), Hub(None, clock.now), lambda _: None)
+        self.driver = Driver("job", Backend(self), Hub(None, clock.now), lambda _: None)
         self.channel, self.in_flight = Channel(lambda: None), {}
 
     def happens(self, chance):
@@ -135,7 +135,7 @@ class Schedule(Gang):
         assert self.status.restarts == (self.fault in ("sleep", "crash"))
 
 
-class _Backend:
+class Backend:
     sidecar_image = None
 
     def __init__(self, schedule):

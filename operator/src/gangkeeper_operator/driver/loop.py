@@ -6,13 +6,13 @@ import logging
 import math
 import random
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 from gangkeeper_operator.api.base import printable
 from gangkeeper_operator.api.job import TrainingJob
 from gangkeeper_operator.api.status import Status
 from gangkeeper_operator.driver import clock, desired, recording
+from gangkeeper_operator.driver.attention import Attention
 from gangkeeper_operator.driver.backend import Backend, BackendError
 from gangkeeper_operator.driver.pacing import Pacer
 from gangkeeper_operator.driver.stopwatch import Stopwatch
@@ -26,7 +26,6 @@ from gangkeeper_operator.gang.actions import (
     StoreEvidence,
 )
 from gangkeeper_operator.gang.decide import Decision, decide
-from gangkeeper_operator.gang.memory import Memory, recall
 from gangkeeper_operator.gang.observations import Observations, Refusal
 from gangkeeper_operator.gang.turn import FIRST_CONTACT_SECONDS
 from gangkeeper_operator.hub.channel import Channel
@@ -71,7 +70,7 @@ class Driver:
         self._backend = backend
         self._hub = hub
         self._woken = asyncio.Event()
-        self._memory: Memory | None = None
+        self._attention = Attention()
         self._refusal: Refusal | None = None
         self._stored_evidence: dict[str, bool] = {}
         self._tick_seconds = _TICK_SECONDS
@@ -103,14 +102,16 @@ class Driver:
                     await self._back_off(job, error, failures)
                     continue
                 failures = 0
-                if channel.is_answering or not self._has_moved_on:
-                    await self._leave_the_loop_to_others(channel)
-                await self._rest(job, channel)
+                with self._attention.kept():
+                    if channel.is_answering or not self._has_moved_on:
+                        await self._leave_the_loop_to_others(channel)
+                    await self._rest(job, channel)
         finally:
             self._hub.close_channel(self._job_uid)
 
     async def _next_look(self) -> TrainingJob | None:
-        await self._pacer.wait_for_turn(self, has_news=self._woken.is_set())
+        with self._attention.kept():
+            await self._pacer.wait_for_turn(self, has_news=self._woken.is_set())
         return self._backend.job()
 
     async def _leave_the_loop_to_others(self, channel: Channel) -> None:
@@ -120,7 +121,7 @@ class Driver:
                 channel.has_answered.clear()
 
     async def _rest(self, job: TrainingJob, channel: Channel) -> None:
-        """Until there is news or a tick, but for when a decision could find nothing."""
+        """Until there is news or a tick, but for when a decision can wait."""
         began, heartbeat = clock.now(), job.spec.heartbeat
         is_launched = job.status.stage == "Launched"
         is_settled = is_launched and began - self._committed_at > _SETTLED_SECONDS
@@ -129,18 +130,15 @@ class Driver:
                 async with asyncio.timeout(self._tick_seconds):
                     await self._woken.wait()
                 return
-            now = clock.now()
-            if is_launched and not channel.is_whole and self._hub.is_crowded():
+            now, is_stormy = clock.now(), self._hub.is_crowded()
+            if is_launched and is_stormy and not channel.is_whole:
                 longest = FIRST_CONTACT_SECONDS  # Its hosts are in the queue.
-            elif is_settled and channel.is_stepping(now, heartbeat.period_seconds):
+            elif is_settled and (is_stormy or channel.is_stepping(now, heartbeat.period_seconds)):
                 longest = _LONGEST_REST_SECONDS
             else:
                 return
             if now - began > longest:
                 return
-            self._memory = replace(
-                recall(self._memory, now, heartbeat.silence_seconds), last_decision=now
-            )
 
     def _is_over(self, job: TrainingJob) -> bool:
         if job.status.stage != "Finished" or job.spec.ttl_seconds_after_finished is not None:
@@ -159,12 +157,11 @@ class Driver:
             self._hub.is_crowded(),
         )
         now = clock.now()
-        decision = decide(job, self._memory, seen, now)
+        decision = decide(job, self._attention.memory, seen, now)
         self._pacer.charge(began, clock.now() - began)
         self._deciding_seconds = min(clock.now() - now, _TICK_SECONDS / 4)
         status, orders = decision.status, decision.orders
         write_in = await self._record(stored, decision)
-        self._memory = decision.memory
         self._observe(Outcome(job, status, decision.hosts_heard, clock.now() - now))
         self._has_moved_on = status.stage != job.status.stage or any(
             isinstance(each, StoreEvidence) for each in decision.actions
@@ -204,8 +201,9 @@ class Driver:
         if recording.commits(stored.status, decision):
             await self._backend.record(stored, status)
             self._draft, self._written_at, self._committed_at = None, now, now
+            self._attention.memory = decision.memory
             return math.inf
-        self._draft = (stored.status, status)
+        self._draft, self._attention.memory = (stored.status, status), decision.memory
         due_at = self._written_at + recording.interval(
             stored.status, status, now - self._committed_at
         )
@@ -216,8 +214,13 @@ class Driver:
         if not self._pacer.may_write(is_news=recording.has_news(stored.status, status)):
             return _POSTPONED_SECONDS
         self._written_at = now
-        with self._pacer.writing(), contextlib.suppress(BackendError):  # Nothing depends on it.
-            await self._backend.record(stored, status)
+        with (
+            self._pacer.writing(),
+            self._attention.kept(),
+            contextlib.suppress(BackendError, TimeoutError),  # Nothing depends on it.
+        ):
+            async with asyncio.timeout(_LONGEST_REST_SECONDS):
+                await self._backend.record(stored, status)
         return math.inf
 
     async def _act(self, job: TrainingJob, decision: Decision) -> None:

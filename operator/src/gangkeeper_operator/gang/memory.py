@@ -22,6 +22,10 @@ class Memory:
     # By timeout, a long wait that no step has followed yet, and when it was seen.
     peaks: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
+    @property
+    def longest_gap(self) -> float:
+        return max(1.5, self.silence_seconds / 2)
+
 
 def recall(memory: Memory | None, now: float, silence_seconds: float) -> Memory:
     """Starts afresh after a gap in our own attention, when hosts may have spoken unheard.
@@ -30,7 +34,7 @@ def recall(memory: Memory | None, now: float, silence_seconds: float) -> Memory:
     """
     if (
         memory is None
-        or now - memory.last_decision > max(1.5, silence_seconds / 2)
+        or now - memory.last_decision > memory.longest_gap
         or memory.silence_seconds != silence_seconds
     ):
         return Memory(since=now, last_decision=now, silence_seconds=silence_seconds)
