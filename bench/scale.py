@@ -246,7 +246,7 @@ def run(options):
         ("slowest", "The slowest of those restarts", None),
         ("restart writes", "API writes for a restart", RESTART_WRITES),
         ("reconnect", "Seconds from the takeover until all are back", FAILOVER_SECONDS),
-        ("failover", "The same, with the wait for the dead leader's Lease", None),
+        ("failover", "The same, with the wait for the dead leader's Lease", FAILOVER_SECONDS),
         ("false restarts", "False restarts", 0),
     ):
         values = [each[key] for each in results.values()]

@@ -114,6 +114,7 @@ def test_a_restart_does_not_queue_behind_other_jobs():
     async def scene():
         driven.crowd(200)
         await driven.run(20)
+        await driven.run(20, lambda: any(isinstance(job, Driver) for job in driven.pacer._waiting))
         driven.gang[1].exit(1, clock.now())
         return await driven.run(60, lambda: 1 in driven.gang.launches)
 
