@@ -50,7 +50,9 @@ def test_a_sleeping_rank_costs_one_restart_in_the_same_pods(
     assert "read_batch" in evidence["data"]["stacks.txt"]
     assert "hangs at step 130" in evidence["data"]["logs.txt"]
     assert evidence["metadata"]["ownerReferences"][0]["kind"] == "TrainingJob"
-    assert incident["detectTime"] < incident["resumeTime"]
+    # They are in whole seconds, and a warm restart may take less than one.
+    assert incident["lastProgressTime"] < incident["detectTime"] <= incident["resumeTime"]
+    assert incident["resumeTime"] <= status["lastProgressTime"]
     assert condition(status, "Instrumented")["status"] == "True"
     assert condition(status, "Warm")["status"] != "False"
     assert "resumed from step 100" in job.logs(0)
