@@ -163,7 +163,9 @@ async def test_an_address_gets_few_connections_that_say_nothing(hub):
         writer.close()
 
 
-async def test_the_hub_is_crowded_only_while_many_wait_to_be_admitted(hub):
+async def test_the_hub_is_crowded_only_while_many_wait_to_be_admitted(hub, monkeypatch):
+    monkeypatch.setattr(gate, "_PLACE_SECONDS", 60)  # However slowly these connect.
+
     async def queue_up(address):
         return [
             await asyncio.open_connection("127.0.0.1", hub.port, local_addr=(address, 0))
