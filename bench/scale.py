@@ -8,7 +8,6 @@ import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 
 import jwt
@@ -162,8 +161,7 @@ def restart(cluster, tell, trouble):
 
     log = cluster.kubectl("logs", leader, "-n", harness.OPERATOR_NAMESPACE).stdout
     stamp, parts = re.findall(r"(?m)^(\S+ \S+) .*/job-0: the restart took (.*)", log)[-1]
-    logged_at = datetime.fromisoformat(f"{stamp}Z").timestamp()
-    decided_at = logged_at - sum(map(float, re.findall(r"[\d.]+", parts)))
+    decided_at = seconds_of(f"{stamp}Z") - sum(map(float, re.findall(r"[\d.]+", parts)))
 
     # Other jobs write their progress meanwhile, so this one's writes are counted by a watch.
     statuses = [each["status"] for each in written_jobs(cluster, version, 3, "metadata.name=job-0")]
